@@ -47,7 +47,7 @@ test-notebooks: setup
 
 test-gpu: setup
 	@$(BIF) doctor | grep -q '^mode  *live' || { $(BIF) doctor; echo "make test-gpu needs a GPU that works."; exit 1; }
-	$(PYTEST) -m gpu tests/gpu $(GPU_TESTS)
+	$(PYTEST) -m gpu tests/gpu tests/test_ops_in_torch.py $(GPU_TESTS)
 	$(PYTEST) --nbval-lax --nbval-current-env notebooks/[0-9][0-9]_*.ipynb $(GPU_NOTEBOOKS)
 
 record: setup

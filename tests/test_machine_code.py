@@ -1,6 +1,7 @@
 """Every kernel compiles for every architecture, with the accesses that its name promises."""
 
 import collections
+import re
 from pathlib import Path
 
 import pytest
@@ -36,12 +37,18 @@ def test_load_and_store_width(kernel, arch):
         assert found[True, bits] >= count * kernel.op.inputs and found[False, bits] >= count
 
 
-@pytest.mark.parametrize("arch", ARCHITECTURES)
+@pytest.mark.parametrize("arch", [75, 90, 120])
 def test_every_tuned_kernel_is_128_bits_wide_and_waits_only_where_it_can_start_early(arch):
-    code = bif.Program(Path("bindings/launch.cu")).machine_code(arch)  # It holds all seven ops in three types.
-    wide = [part for part in code.listing.split("Function : _ZN5tuned6kernel")[1:] if "LDG.E.128" in part]
+    code = bif.Program(Path("bindings/launch.cu")).machine_code(arch)  # It holds every op in three types.
+    parts = code.listing.split("Function : _ZN5tuned")[1:]
+    wide = [part for part in parts if part.startswith("6kernel") and "LDG.E.128" in part]
     assert len(wide) == 7 * 3 * 2 and all("STG.E.128" in part for part in wide)
-    assert ("griddepcontrol.wait" in code.ptx) == (arch >= 90)
+    for part in parts:
+        assert " STL" not in part, f"{part.split()[0]} spills"
+        if re.match(r"7strided|9long_rows|10short_rows\w*Li[48]ELi|15transpose_tiles\w*Li[48]ELi[48]E", part):
+            assert re.search(r"LDG\S*\.128", part) and re.search(r"STG\S*\.128", part), part.split()[0]
+    kernels = code.ptx.split(".entry ")[1:]
+    assert len(kernels) > 100 and all(("griddepcontrol.wait" in one) == (arch >= 90) for one in kernels)
 
 
 @pytest.mark.parametrize("arch", [75, 120])

@@ -4,23 +4,32 @@
 
 #include <cstdint>
 
+#include "tuned/strides.h"
+
 enum class Element { f32, f16, bf16 };
 
-// The innermost dimension comes first, and strides count bytes.
-struct Strides {
-  static constexpr int MOST_DIMS = 25;  // The limit of torch's own CUDA kernels.
-  int dims;
-  int64_t size[MOST_DIMS], a[MOST_DIMS], b[MOST_DIMS], out[MOST_DIMS];
+// In the order of RULES, in ops/rules.py. The last two serve the backward pass.
+enum Op {
+  ADD, RELU, HARDSWISH, ELU, ADD_RELU, ADD_HARDSWISH, ADD_ELU,
+  SUM, TRANSPOSE, SOFTMAX, RMS_NORM,
+  ADD_HARDSWISH_GRADIENT, ADD_ELU_GRADIENT,
 };
 
+// What the kernels ask of their caller. launch.cu holds these to the kernels' own constants.
+constexpr int SCRATCH_FLOATS_FOR_A_SUM = 8192;
+constexpr int LONGEST_ROW_AT_AN_OFFSET = 2048;
+
 struct Job {
-  int op;  // A position in NAMES, in ops.py.
+  Op op;
   Element element;
-  const void *a, *b;
+  cudaStream_t stream;
+  const void *a, *b;  // For rms_norm, b is the weight, and may be null.
   void* out;
   int64_t n;
-  const Strides* strides;  // Null when all three arrays are dense and in the same order.
-  cudaStream_t stream;
+  const tuned::Strides* strides;  // Null when all the arrays are dense and in the same order.
+  int64_t rows, cols;             // Of one matrix.
+  float eps;
+  float* floats;  // A sum's scratch space, or where rms_norm keeps its scales.
 };
 
 cudaError_t launch(const Job& job);

@@ -1,43 +1,48 @@
-// Picks the tuned kernel for an op and an element type, or a strided one where the tensors are not dense.
+// Picks the tuned kernel for an op and an element type.
 #include <cuda_bf16.h>
 
 #include "job.h"
-#include "tuned.cuh"
+#include "tuned/gradients.cuh"
+#include "tuned/rows.cuh"
+#include "tuned/strided.cuh"
+#include "tuned/sum.cuh"
+#include "tuned/transpose.cuh"
 #include "tuned_ops.cuh"
 
-// Lesson 7's accessor, for any number of dimensions. Index is 32 bits where it can be: division is slow.
-template <class Op, class T, class Index>
-__global__ void strided(const char* a, const char* b, char* out, int64_t n, const __grid_constant__ Strides s) {
-  int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
-  if (i >= n) return;
-  Index rest = i;
-  for (int d = 0; d < s.dims; ++d) {
-    Index at = rest % Index(s.size[d]);
-    rest /= Index(s.size[d]);
-    a += at * s.a[d], b += at * s.b[d], out += at * s.out[d];
-  }
-  *reinterpret_cast<T*>(out) = Op::template apply<T>(*reinterpret_cast<const T*>(a), *reinterpret_cast<const T*>(b));
+static_assert(SCRATCH_FLOATS_FOR_A_SUM >= tuned::MOST_PARTIALS);
+static_assert(LONGEST_ROW_AT_AN_OFFSET <= tuned::LONGEST_NARROW_ROW);
+
+template <class Formula, class T>
+cudaError_t elementwise(const Job& job) {
+  constexpr int INPUTS = Formula::TWO_INPUTS ? 2 : 1;
+  if (job.strides) return tuned::launch_strided<Formula, INPUTS>(*job.strides, (T*)job.out, job.n, job.stream);
+  return tuned::launch<Formula>((const T*)job.a, (const T*)job.b, (T*)job.out, job.n, job.stream);
 }
 
-template <class Op, class T>
+template <class T>
 cudaError_t launch_as(const Job& job) {
-  if (!job.strides) return tuned::launch<Op>((const T*)job.a, (const T*)job.b, (T*)job.out, job.n, job.stream);
-  auto kernel = job.n <= UINT32_MAX ? strided<Op, T, uint32_t> : strided<Op, T, int64_t>;
-  kernel<<<(job.n + tuned::THREADS - 1) / tuned::THREADS, tuned::THREADS, 0, job.stream>>>(
-      (const char*)job.a, (const char*)job.b, (char*)job.out, job.n, *job.strides);
-  return cudaGetLastError();
-}
-
-template <class Op>
-cudaError_t launch_op(const Job& job) {
-  if (job.element == Element::f32) return launch_as<Op, float>(job);
-  return job.element == Element::f16 ? launch_as<Op, __half>(job) : launch_as<Op, __nv_bfloat16>(job);
+  using namespace tuned;
+  auto x = (const T*)job.a;
+  auto out = (T*)job.out;
+  switch (job.op) {
+    case ADD: return elementwise<Add, T>(job);
+    case RELU: return elementwise<Relu, T>(job);
+    case HARDSWISH: return elementwise<Hardswish, T>(job);
+    case ELU: return elementwise<Elu, T>(job);
+    case ADD_RELU: return elementwise<AddRelu, T>(job);
+    case ADD_HARDSWISH: return elementwise<AddHardswish, T>(job);
+    case ADD_ELU: return elementwise<AddElu, T>(job);
+    case SUM: return sum(x, (float*)job.out, job.n, job.floats, job.stream);
+    case TRANSPOSE: return transpose(x, out, job.n / (job.rows * job.cols), job.rows, job.cols, job.stream);
+    case SOFTMAX: return softmax(x, out, job.rows, job.cols, job.stream);
+    case RMS_NORM: return rms_norm(x, (const T*)job.b, out, job.floats, job.rows, job.cols, job.eps, job.stream);
+    case ADD_HARDSWISH_GRADIENT: return launch_strided<AddHardswishGradient, 3>(*job.strides, out, job.n, job.stream);
+    case ADD_ELU_GRADIENT: return launch_strided<AddEluGradient, 3>(*job.strides, out, job.n, job.stream);
+  }
+  return cudaErrorInvalidValue;
 }
 
 cudaError_t launch(const Job& job) {
-  using namespace tuned;
-  static constexpr cudaError_t (*BY_OP[])(const Job&) = {
-      launch_op<Add>,     launch_op<Relu>,         launch_op<Hardswish>, launch_op<Elu>,
-      launch_op<AddRelu>, launch_op<AddHardswish>, launch_op<AddElu>};
-  return BY_OP[job.op](job);
+  if (job.element == Element::f32) return launch_as<float>(job);
+  return job.element == Element::f16 ? launch_as<__half>(job) : launch_as<__nv_bfloat16>(job);
 }

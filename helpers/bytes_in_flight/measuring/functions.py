@@ -19,6 +19,9 @@ from ..support import files
 from . import backend
 
 _PACKAGE = __name__.partition(".")[0]
+# Format 1 hashed the binding of commit 67d6866 into every function that uses bif.ops. Those hashes stay, so that the
+# binding can change without orphaning a recording, as torch itself can.
+_FORMAT_1_BINDINGS = ("66e5e6ca3d1cc91230aa", "409673e531dd4757dda4", "fb2223f628b72ef78477")
 
 
 def _syntax(node: Any) -> Any:
@@ -32,8 +35,9 @@ def _syntax(node: Any) -> Any:
 
 
 def _course_sources() -> Iterator[str]:
-    for pattern in ("ops/*", "variants/*", "tuned*", "bindings/*"):
+    for pattern in ("ops/*", "variants/*", "tuned*.cuh"):
         yield from (fingerprint(Source.read(path).flattened()) for path in sorted(files.KERNELS.glob(pattern)))
+    yield from _FORMAT_1_BINDINGS
 
 
 def _describe_function(function: FunctionType, seen: set[int]) -> Any:

@@ -219,7 +219,8 @@ class VirtualKernel:
         """Arrays are 16-byte aligned, and no better. `told` are sizes to pass in place of the true ones."""
         op, dtype, execution = self.op, self.recipe.dtype, self.device.begin(settings)
         names, out_dtype = [array.name for array in op.arrays], op.out_dtype(dtype)
-        shifts = [16 + problem.offset(at) * dtype.size for at in range(op.inputs + 1)]
+        kinds = [*[dtype] * op.inputs, op.out_dtype(dtype)]
+        shifts = [16 + problem.offset(at) * kind.size for at, kind in enumerate(kinds)]
         with self._arrays(problem.sizes, shifts) as buffers:
             for name, array in zip(names, problem.inputs, strict=True):
                 buffers[name].write(0, np.ascontiguousarray(array).reshape(-1).view(np.uint8))

@@ -1,0 +1,144 @@
+"""The tuned kernels as PyTorch ops, for f32, f16 and bf16 tensors of any shape, offset or stride.
+
+Importing this module registers them as torch.ops.bif.*. The CUDA code is built on the first call with a
+CUDA tensor, for that tensor's card, and cached. What the kernels do not serve, such as CPU tensors, mixed
+dtypes and torch.func's transforms, is handed to torch's own ops, so a model runs anywhere.
+"""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function_variadic
+
+from ..building import card, inline
+from ..building.source import Source
+from ..errors import BuildError, InputError, MissingTool
+from ..support import driver, files, progress
+from . import registration, rules
+
+__all__ = [
+    "add",
+    "add_elu",
+    "add_hardswish",
+    "add_relu",
+    "elu",
+    "hardswish",
+    "relu",
+    "rms_norm",
+    "softmax",
+    "sum",
+    "transpose",
+]
+
+NAMES = rules.ELEMENTWISE
+_NUMBERS = {name: number for number, name in enumerate(rules.RULES)}
+
+
+def _build(arch: int) -> ModuleType:
+    cuda, cpp = (Source.read(files.KERNELS / "bindings" / name) for name in ("launch.cu", "binding.cpp"))
+    build = functools.partial(inline.load_module, cuda.flattened(), cpp.flattened(), arch, cuda.label)
+    try:
+        return progress.in_parallel("Compiling the ops, once", [build])[0]
+    except BuildError as error:  # The source is the course's own.
+        raise MissingTool(f"bif.ops cannot be built for sm_{arch} here. Run `bif doctor`.\n{error}") from None
+
+
+@functools.cache
+def _native(device: int = 0) -> ModuleType:
+    """The build for this device. Cards of one architecture share it."""
+    if reason := card.obstacle(device):
+        raise MissingTool(reason)
+    return _build(driver.architecture(device))
+
+
+def _on_cuda(number: int, a: Tensor, b: Tensor | None = None, eps: float = 0.0) -> Tensor:
+    return _native(a.get_device()).run(number, a, b, eps)
+
+
+def _short_cut(number: int, a: Any, b: Any = None, eps: float = 0.0) -> Tensor | None:
+    """The dispatcher costs more than a small kernel takes, so a call that needs nothing from it goes straight in."""
+    if is_compiling() or has_torch_function_variadic(a, b) or not a.is_cuda:
+        return None
+    return _native(a.get_device()).run_if_plain(number, a, b, eps)
+
+
+def _not_a_tensor(name: str, value: Any) -> InputError:
+    return InputError(f"bif.ops.{name} takes tensors, not {type(value).__name__}. Convert it with torch.as_tensor.")
+
+
+def _unary(name: str, doc: str | None = None) -> Callable[[Tensor], Tensor]:
+    registered, number = _REGISTERED[name], _NUMBERS[name]
+
+    def function(x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor):
+            raise _not_a_tensor(name, x)
+        out = _short_cut(number, x)
+        return registered(x) if out is None else out
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def _binary(name: str) -> Callable[[Tensor | float, Tensor | float], Tensor]:
+    registered, number, formula = _REGISTERED[name], _NUMBERS[name], rules.RULES[name].formula
+
+    def function(a: Tensor | float, b: Tensor | float) -> Tensor:
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            out = _short_cut(number, a, b)
+            return registered(a, b) if out is None else out
+        tensor, other = (a, b) if isinstance(a, Tensor) else (b, a)
+        if not isinstance(tensor, Tensor):
+            raise _not_a_tensor(name, tensor)
+        if not isinstance(other, rules.NUMBER):
+            raise _not_a_tensor(name, other)
+        return formula(tensor, other)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+_REGISTERED = {
+    name: registration.register(name, rule, functools.partial(_on_cuda, _NUMBERS[name]))
+    for name, rule in rules.RULES.items()
+}
+relu, hardswish, elu = map(_unary, ("relu", "hardswish", "elu"))
+add, add_relu, add_hardswish, add_elu = map(_binary, ("add", "add_relu", "add_hardswish", "add_elu"))
+sum = _unary("sum", "The sum of all the elements, as a float32 with no dimensions.")
+transpose = _unary("transpose", "A contiguous copy with the last two dimensions swapped.")
+_softmax = _unary("softmax")
+
+
+def softmax(x: Tensor, dim: int = -1) -> Tensor:
+    """The softmax along `dim`. The kernel serves the last dimension, and torch any other."""
+    if isinstance(x, Tensor) and dim != -1 and dim != x.dim() - 1:
+        return torch.softmax(x, dim)
+    return _softmax(x)
+
+
+def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
+    """x ÷ √(mean of x² along the last dimension + eps) × weight, in x's dtype."""
+    if not isinstance(x, Tensor) or not (weight is None or isinstance(weight, Tensor)):
+        raise _not_a_tensor("rms_norm", weight if isinstance(x, Tensor) else x)
+    if not isinstance(eps, rules.NUMBER):
+        raise rules.bad_eps(eps)
+    out = _short_cut(_NUMBERS["rms_norm"], x, weight, eps)
+    return _REGISTERED["rms_norm"](x, weight, eps) if out is None else out
+
+
+def _softmax_in_autocast(x: Tensor) -> Tensor:
+    # torch widens a half as it reads it, which beats a copy and then our kernel.
+    return torch.softmax(x, -1, torch.float32) if x.dtype == torch.float16 else softmax(rules.widened(x))
+
+
+def _rms_norm_in_autocast(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
+    return rms_norm(rules.widened(x), None if weight is None else rules.widened(weight), eps)
+
+
+registration.follow_autocast("softmax", "softmax.int", _softmax_in_autocast)
+registration.follow_autocast("rms_norm", "rms_norm", _rms_norm_in_autocast)

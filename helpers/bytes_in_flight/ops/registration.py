@@ -1,0 +1,106 @@
+"""Tell torch's dispatcher about an op.
+
+torch.library.custom_op cannot do this job: its gradients are silently zero in forward mode, and fail under
+torch.func.grad. So each op has an autograd kernel of its own, which hands those cases to the op's formula.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from . import rules
+from .rules import Rule
+
+_library = torch.library.Library("bif", "FRAGMENT")
+
+
+def _tensors(arguments: Any) -> list[Tensor]:
+    return [x for x in arguments if isinstance(x, Tensor)]
+
+
+def _is_transformed(tensors: list[Tensor]) -> bool:
+    if torch._C._are_functorch_transforms_active():
+        return True
+    return any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
+
+
+def _function(name: str, rule: Rule, below_autograd: Callable[..., Tensor]) -> Any:
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        out = below_autograd(*arguments)
+        kept = rule.keeps(out, *arguments)
+        ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in kept))
+        ctx.others = [None if isinstance(x, Tensor) else x for x in kept]
+        return out
+
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        """Autograd itself sums each gradient over the dimensions along which its input was broadcast."""
+        kept = (other if x is None else x for x, other in zip(ctx.saved_tensors, ctx.others, strict=True))
+        grads = rule.backward(grad, *kept)
+        return tuple(grads[at] if needed else None for at, needed in enumerate(ctx.needs_input_grad))
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(f"Bif{name.title().replace('_', '')}", (torch.autograd.Function,), methods)
+
+
+def register(name: str, rule: Rule, on_cuda: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    _library.define(f"{name}({rule.parameters}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
+    op = getattr(torch.ops.bif, name).default
+    defaults = [parameter.default_value for parameter in op._schema.arguments]
+
+    def choosing(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """A kernel that checks its arguments, and leaves unlike tensors to the formula."""
+
+        def kernel(*given: Any) -> Tensor:
+            arguments = (*given, *defaults[len(given) :])  # The dispatcher leaves out those that equal their defaults.
+            rule.check(*arguments)
+            return (compute if rules.kernel_takes(name, _tensors(arguments)) else rule.formula)(*arguments)
+
+        return kernel
+
+    def rounding_once(*arguments: Any) -> Tensor:
+        """As the GPU's kernel does."""
+        out = rule.formula(*(rules.widened(x) if isinstance(x, Tensor) else x for x in arguments))
+        return out.to(arguments[0].dtype)
+
+    def below_autograd(*arguments: Any) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return op(*arguments)
+
+    function = _function(name, rule, below_autograd)
+
+    def with_autograd(*arguments: Any) -> Tensor:
+        tensors = _tensors(arguments)
+        if _is_transformed(tensors):
+            return rule.formula(*arguments)
+        needed = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+        return (function.apply if needed else below_autograd)(*arguments)
+
+    formula = choosing(rule.formula)
+    is_fused = name.startswith("add_")
+    _library.impl(name, choosing(rounding_once) if is_fused else formula, "CompositeExplicitAutograd")
+    _library.impl(name, choosing(on_cuda), "CUDA")
+    _library.impl(name, choosing(with_autograd), "Autograd")
+    _library.impl(name, formula, "FuncTorchBatched")
+    torch.library.register_fake(op, formula, lib=_library)
+    return op
+
+
+def follow_autocast(name: str, theirs: str, in_float32: Callable[..., Tensor]) -> None:
+    """Run in float32 under autocast wherever torch's own op does. That depends on the device and the release."""
+    for key in (torch._C.DispatchKey.AutocastCUDA, torch._C.DispatchKey.AutocastCPU):  # type: ignore[attr-defined]
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{theirs}", key):
+
+            def kernel(*arguments: Any, key: Any = key) -> Tensor:
+                with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
+                    return in_float32(*arguments)
+
+            _library.impl(name, kernel, key.name)
+
+
+# For kernels/bindings/gradients.h, when a gradient will itself be differentiated.
+_library.define("_rms_norm_backward(Tensor grad, Tensor x, Tensor? weight, float eps) -> (Tensor, Tensor)")
+_library.impl("_rms_norm_backward", rules.rms_norm_backward, "CompositeImplicitAutograd")
+_library.impl("_rms_norm_backward", rules.rms_norm_backward, "FuncTorchBatched")
