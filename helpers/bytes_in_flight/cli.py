@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     record = command("record", "Run the lessons on this GPU and keep the results for replay.")
     record.add_argument("--output", type=Path, help="a .json file or a folder (default: your own recordings)")
 
-    bench = command("bench", "Race the tuned kernels against torch, torch.compile, Triton and CUB.")
+    bench = command("bench", "Race the tuned kernels against torch, torch.compile, Triton, CUB and Liger.")
     bench.add_argument("--output", type=Path, default=Path(), help="the folder for <gpu>.csv")
 
     classroom = command("classroom", "Write a ready nbgrader course with four assignments.")

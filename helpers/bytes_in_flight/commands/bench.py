@@ -11,7 +11,12 @@ def run(options: Namespace) -> int:
     from ..library_race import summary
 
     path = race.run(options.output)
-    for (case, target), reached in summary.targets(summary.read(path)[1]).items():
-        print(f"{case:<52}{reached:>8}   target: {target}")
+    cells = summary.read(path)[1]
+    for title, targets in summary.TABLES.items():
+        print(f"\n{title.capitalize()}")
+        for (case, target), reached in targets(cells).items():
+            print(f"  {case:<58}{reached:>8}   target: {target}")
+    if cells["liger"].isna().all():
+        print("Liger-Kernel did not race. To add it: pip install liger-kernel")
     print(f"Wrote {path}")
     return 0

@@ -42,8 +42,15 @@ class Peer:
         return functools.partial(self.run, *inputs, out)
 
 
+def autotuned(function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compile, with its kernels tuned afresh for each size. Whatever was compiled before is forgotten."""
+    torch._dynamo.reset()
+    options: Any = {"max_autotune_pointwise": True, "autotune_local_cache": False, "compile_threads": 1}
+    return torch.compile(function, fullgraph=True, dynamic=False, options=options)
+
+
 def compiled(op: Op, dtype: Dtype) -> Peer:
-    """Inductor fuses the copy into its one kernel, and autotunes that for each size."""
+    """Inductor fuses the copy into its one kernel."""
     steps = [getattr(torch if step == "add" else F, step) for step in steps_of(op)]
 
     def run(*tensors: Tensor) -> None:
@@ -52,9 +59,7 @@ def compiled(op: Op, dtype: Dtype) -> Peer:
             values = (step(*values),)
         tensors[-1].copy_(values[0])
 
-    torch._dynamo.reset()
-    options: Any = {"max_autotune_pointwise": True, "autotune_local_cache": False, "compile_threads": 1}
-    return Peer("compile", op, dtype, torch.compile(run, fullgraph=True, dynamic=False, options=options))
+    return Peer("compile", op, dtype, autotuned(run))
 
 
 def tritons(op: Op, dtype: Dtype) -> list[Peer]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,14 @@ DOCS = files.ROOT / "docs"
 _GENERATED = re.compile(r"(<!-- generated: ([\w ]+) -->\n).*?(<!-- end -->)", re.S)
 _MODES = ("stream", "chain", "single")  # In the order, and so the colours, of lesson 8.
 _RECORDED = ("H100", "H200")
+_HEADLINES = {
+    "softmax and rms_norm on rows of 50,257 and 131,072": ("shaped ops", "softmax and rms_norm on long rows, stream"),
+    "sum, over six shapes": ("shaped ops", "sum, stream"),
+    "transpose, over six shapes": ("shaped ops", "transpose, stream"),
+    "Elementwise ops at 1024²": ("elementwise ops", "1024², stream"),
+    "Elementwise ops at 16384²": ("elementwise ops", "16384², stream"),
+    "A transformer block's forward pass, against eager": ("in a model", "Transformer block, forward, against eager"),
+}
 
 
 def _markdown(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -49,8 +58,12 @@ def _calibration_tables() -> dict[str, str]:
 
 def tables() -> dict[str, str]:
     races = _races()
-    names, reached = [gpu.short_name for gpu, _ in races], [summary.targets(cells) for _, cells in races]
-    targets = [[*case, *(one[case] for one in reached)] for case in reached[0]]
+    names = [gpu.short_name for gpu, _ in races]
+    targets = {}
+    for title, measure in summary.TABLES.items():
+        reached = [measure(cells) for _, cells in races]
+        targets[title] = [[*case, *(one[case] for one in reached)] for case in reached[0]]
+    found = {(title, row[0]): row[2:] for title, rows in targets.items() for row in rows}
     machines = [[gpu.name, gpu.driver, gpu.torch, gpu.nvcc, gpu.date] for gpu, _ in races]
     errors = [
         [name, row.group, row.points, f"{row.median:.1%}", f"{row.worst:.0%}"]
@@ -63,8 +76,8 @@ def tables() -> dict[str, str]:
         for row in model_errors.speedups(name).itertuples()
     ]
     return {
-        "targets": _markdown(["Case", "Target", *names], targets),
-        "headline": _markdown(["Against the fastest peer", *names], ([row[0], *row[2:]] for row in targets[:3])),
+        **{title: _markdown(["Case", "Target", *names], rows) for title, rows in targets.items()},
+        "headline": _markdown(["Speed-up", *names], ([words, *found[case]] for words, case in _HEADLINES.items())),
         "machines": _markdown(["GPU", "Driver", "torch", "nvcc", "Date"], machines),
         "time errors": _markdown(["GPU", "Experiment", "Points", "Median error", "Worst"], errors),
         "speedup errors": _markdown(["GPU", "Kernel", "Measured", "Predicted", "Error"], speedups),
@@ -96,9 +109,21 @@ def _draw_the_race() -> None:
     plot(pd.concat(parts), "speedup", "shape", by="mode", title=title).save(DOCS / "figures" / "library_race.png")
 
 
+def _draw_the_shaped_race() -> None:
+    parts = []
+    for gpu, cells in _races():
+        stream = summary.shaped_cells(cells).query("mode == 'stream'")
+        ratios = stream.groupby(["op", "shape"], sort=False)["ratio"].agg(geometric_mean).rename("speedup")
+        rows = ratios.reset_index().assign(gpu=gpu.short_name, mode="stream")
+        parts.append(Table.of(rows.to_dict("records"), f"Measured on {gpu.name}, {gpu.date}"))
+    title = "Against the fastest peer, the gains are on long rows and on small arrays"
+    plot(pd.concat(parts), "speedup", "shape", by="op", title=title).save(DOCS / "figures" / "shaped_race.png")
+
+
 if __name__ == "__main__":
     (DOCS / "figures").mkdir(exist_ok=True)
     _draw_the_answer()
     _draw_the_race()
+    _draw_the_shaped_race()
     for path, text in refreshed_pages().items():
         files.write_whole(path, text)

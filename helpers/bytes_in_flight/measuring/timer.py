@@ -21,6 +21,8 @@ SINGLE_ROUNDS = 41
 BATCH_US = 2000  # Long enough that the events at either end cost well under 1%.
 FEWEST_LAUNCHES, MOST_LAUNCHES = 3, 100
 HOST_LAUNCHES = 200  # Far fewer than fill CUDA's queue, which would make the host wait for the GPU.
+# A backward pass wakes another thread, whose cost drifts within a second. So contenders take many short turns.
+CLOCK_CALLS, CLOCK_ROUNDS = 20, 51
 WARM_UP_S = 0.25  # An idle GPU needs this long to raise its clocks.
 _LONGEST_GATE_CYCLES = 2**30
 
@@ -110,16 +112,22 @@ class Timer:
         batches = [self._gated(captured(work) if graph else work, count, cold) for work in works]
         return self._interleave(batches, SINGLE_ROUNDS if single else ROUNDS)
 
-    def on_host(self, calls: Sequence[Launch]) -> list[Timing]:
-        """How long Python spends in one call, which returns as soon as the launch is queued."""
+    def on_host(self, calls: Sequence[Launch], *, to_the_end: bool = False) -> list[Timing]:
+        """How long Python spends in one call, which returns as soon as the launch is queued.
+
+        With `to_the_end` the clock runs until the GPU has finished too, so it shows whichever is the slower.
+        """
+        count, rounds = (CLOCK_CALLS, CLOCK_ROUNDS) if to_the_end else (HOST_LAUNCHES, ROUNDS)
 
         def batch(call: Launch) -> float:
             torch.cuda.synchronize()
             began = time.perf_counter()
-            _repeat([call], HOST_LAUNCHES)
-            return 1e6 * (time.perf_counter() - began) / HOST_LAUNCHES
+            _repeat([call], count)
+            if to_the_end:
+                torch.cuda.synchronize()
+            return 1e6 * (time.perf_counter() - began) / count
 
-        timings = self._interleave([functools.partial(batch, call) for call in calls], ROUNDS)
+        timings = self._interleave([functools.partial(batch, call) for call in calls], rounds)
         torch.cuda.synchronize()
         return timings
 
