@@ -5,6 +5,7 @@ import pytest
 
 import bytes_in_flight as bif
 from bytes_in_flight import grading
+from bytes_in_flight.library_race import summary
 from bytes_in_flight.maintenance import figures, site
 from support import ROOT
 
@@ -15,9 +16,9 @@ def test_the_generated_tables_are_current():
 
 
 @pytest.mark.parametrize("name", ["h100", "h200"])
-def test_the_benchmark_is_of_todays_tuned_kernel(name):
+def test_the_benchmark_is_of_todays_tuned_kernels(name):
     about = json.loads((ROOT / f"docs/benchmarks/{name}.json").read_text())
-    assert about["tuned"] == bif.add_f32_tuned.fingerprint, "Run `make bench` on that GPU."
+    assert summary.fingerprints().items() <= about.items(), "Run `make bench` on that GPU."
 
 
 def test_the_api_page_has_every_public_name():
