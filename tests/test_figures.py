@@ -39,3 +39,14 @@ def test_a_block_size_that_differs_is_named():
     labels = [label.get_text() for label in bif.plot(sizes.head(2)).figure.axes[0].get_xticklabels()]
     assert labels == ["f32, 32 threads a block", "f32, 256 threads a block"]
     assert "Its best is 32 threads a block" in bif.verdict(sizes, "f32x4", "f32").text
+
+
+def test_stacked_panels_keep_each_bar_over_its_own_label():
+    shapes = [f"{side}×{side}" for side in range(1, 7)]
+    rows = [{"gpu": "A", "shape": shape, "us": int(shape[0])} for shape in reversed(shapes)]
+    rows += [{"gpu": "B", "shape": shape, "us": int(shape[0])} for shape in shapes[1:]]
+    panels = bif.plot(pd.DataFrame(rows).assign(variant="f32"), "us", "shape").figure.axes
+    labels = [label.get_text() for label in panels[-1].get_xticklabels()]
+    assert panels[0].get_xlim() == panels[1].get_xlim()
+    for bar in (*panels[0].patches, *panels[1].patches):
+        assert labels[round(bar.get_center()[0])] == "{0}×{0}".format(int(bar.get_height()))

@@ -13,6 +13,7 @@ from ..running.course_kernels import kernel
 from ..showing.explanations import published
 from ..showing.plots import plot
 from ..spec.cards import CARDS
+from ..spec.catalog import shape_name
 from ..spec.table import Table
 from ..support import files
 from . import calibration, model_errors
@@ -110,11 +111,12 @@ def _draw_the_race() -> None:
 
 
 def _draw_the_shaped_race() -> None:
-    parts = []
+    parts, order = [], [shape_name(shape) for shape in summary.SIX_SHAPES]
     for gpu, cells in _races():
         stream = summary.shaped_cells(cells).query("mode == 'stream'")
         ratios = stream.groupby(["op", "shape"], sort=False)["ratio"].agg(geometric_mean).rename("speedup")
         rows = ratios.reset_index().assign(gpu=gpu.short_name, mode="stream")
+        rows = rows.sort_values("shape", key=lambda names: names.map(order.index), kind="stable")
         parts.append(Table.of(rows.to_dict("records"), f"Measured on {gpu.name}, {gpu.date}"))
     title = "Against the fastest peer, the gains are on long rows and on small arrays"
     plot(pd.concat(parts), "speedup", "shape", by="op", title=title).save(DOCS / "figures" / "shaped_race.png")

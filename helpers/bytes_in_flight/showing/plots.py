@@ -61,8 +61,9 @@ def _draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, by: str, colours
         axes.axvline(l2_mb, color=style.INK, linestyle=":", linewidth=1, label=f"L2 size ({l2_mb:.0f} MB)")
 
 
-def _draw_bars(axes: Axes, rows: pd.DataFrame, x: str, y: str, by: str, colours: dict[str, str], room: int) -> None:
-    groups = list(rows[x].unique())
+def _draw_bars(
+    axes: Axes, rows: pd.DataFrame, x: str, y: str, by: str, colours: dict[str, str], groups: list[Any], room: int
+) -> None:
     if rows.duplicated(list({x, by})).any():
         raise InputError(f"Several rows share one bar for {x} and {by}. Filter them, or add panels= or by=.")
     for position, group in enumerate(groups):
@@ -169,12 +170,17 @@ def plot(
 
     with style.canvas(title, footer, 1.3 + 1.9 * len(parts) if stacked else 4.0) as figure:
         grid = figure.subplots(*((len(parts), 1) if stacked else (1, len(parts))), sharey=True, squeeze=False)
+        if stacked:
+            for axes in grid.flat[1:]:
+                axes.sharex(grid.flat[0])
         legend = {}
         for axes, (name, rows) in zip(grid.flat, parts, strict=True):
             if numeric:
                 _draw_lines(axes, rows, x, y, by, colours)
             else:
-                _draw_bars(axes, rows, x, y, by, colours, 84 if stacked else 84 // len(parts))
+                # Stacked panels share the labels under the last, so each needs every group, in one order.
+                groups = list((frame if stacked else rows)[x].unique())
+                _draw_bars(axes, rows, x, y, by, colours, groups, 84 if stacked else 84 // len(parts))
             _draw_limit(axes, rows, y)
             axes.set(title=str(name), xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y), ymargin=0.1)
             axes.set_yscale("log" if log else "linear")
