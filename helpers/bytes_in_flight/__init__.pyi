@@ -1,7 +1,6 @@
 from . import grading as grading
 from . import ops as ops
 from .building.program import Program as Program
-from .checking.exercises import check_answer as check_answer
 from .errors import CourseError as CourseError
 from .measuring.benchmarks import benchmark as benchmark
 from .measuring.benchmarks import measure as measure
@@ -9,6 +8,7 @@ from .measuring.functions import on_gpu as on_gpu
 from .measuring.profiler import counters as counters
 from .notebook import build_folder as build_folder
 from .notebook import check as check
+from .notebook import check_answer as check_answer
 from .notebook import device as device
 from .notebook import gpu as gpu
 from .notebook import memory_instructions as memory_instructions
@@ -19,6 +19,7 @@ from .notebook import ptx as ptx
 from .notebook import recordings as recordings
 from .notebook import sass as sass
 from .notebook import setup as setup
+from .practice.scorecard import exercises as exercises
 from .running.course_kernels import kernel as kernel
 from .running.kernel import Kernel as Kernel
 from .showing.explanations import explain as explain

@@ -47,6 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     lab.add_argument("folder", nargs="?", type=Path, default=Path("bytes-in-flight"), metavar="DIR")
     lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
+    command("exercises", "List the lessons' exercises, and which of them you have passed.")
+
     check = command("check", "Check a kernel on the virtual GPU, then on a real one if there is one.", json=True)
     _add_kernel_options(check)
     check.add_argument("--load-bits", type=int, default=0, help="demand loads of this width")
@@ -86,8 +88,9 @@ def _parser() -> argparse.ArgumentParser:
     bench = command("bench", "Race the tuned kernels against torch, torch.compile, Triton, CUB and Liger.")
     bench.add_argument("--output", type=Path, default=Path(), help="the folder for <gpu>.csv")
 
-    classroom = command("classroom", "Write a ready nbgrader course with four assignments.")
+    classroom = command("classroom", "Write a ready nbgrader course with six assignments.")
     classroom.add_argument("folder", type=Path, metavar="DIR")
+    classroom.add_argument("--seed", type=int, help="write the same course as before, from its nbgrader_config.py")
 
     collect = command("collect", "Place a Canvas or Moodle download in the course that is in this folder.")
     collect.add_argument("download", type=Path, metavar="ZIP", help="or the folder that it was unpacked to")

@@ -12,6 +12,7 @@ from .checking import checker, race
 from .checking.report import Report, Reports, Verdict
 from .errors import InputError, MachineError, MissingTool
 from .measuring import backend, recording
+from .practice import answers
 from .running import tracing
 from .running.kernel import Kernel
 from .showing import accesses, listings, profiles, races
@@ -54,6 +55,7 @@ def check(kernels: Kernel | Sequence[Kernel], **options: Any) -> Report | Report
 
 
 check.__doc__ = checker.check.__doc__
+check_answer = _or_skipped(answers.check_answer)
 profile = _or_skipped(profiles.profile)
 ptx = _or_skipped(listings.ptx)
 sass = _or_skipped(listings.sass)

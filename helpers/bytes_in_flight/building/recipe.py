@@ -1,6 +1,7 @@
 """What a kernel is, as data: source, op, dtype and launch. And the C++ that calls it."""
 
 import copy
+import dataclasses
 import functools
 import re
 from pathlib import Path
@@ -66,6 +67,14 @@ class Recipe(Program):
             other.blocks_per_sm, other.block_is_chosen = whole_number("blocks_per_sm", blocks_per_sm, 1, 32), True
         if name:
             other.name = other.variant = name
+        return other
+
+    def edited(self, old: str, new: str, *, name: str) -> Self:
+        """A copy whose source has `new` wherever it had `old`, to change one thing at a time."""
+        if not old or old not in self.source.text:
+            raise InputError(f"{self.name} has no {old!r} to replace. Give the text just as it stands in its source.")
+        other = self.using(name=name)
+        other.source = dataclasses.replace(self.source, text=self.source.text.replace(old, new), name=name)
         return other
 
     @property

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import InputError, unknown
 from .report import Verdict
 
 
@@ -16,11 +15,15 @@ class _Exercise:
     slips: dict[float, str] = field(default_factory=dict)  # The answer over the right one: the likely slip.
 
 
-_UNITS = {1e3: "Check the units: 1,000 times too large.", 1e-3: "Check the units: 1,000 times too small."}
+_UNITS = {
+    factor**sign: f"Check the units: {factor:,} times too {way}."
+    for factor in (10**3, 10**6, 10**9)
+    for sign, way in ((1, "large"), (-1, "small"))
+}
 _EXERCISES = {
     "gb_per_s": _Exercise(
         lambda rows, columns, ms: 3 * 4 * rows * columns / ms / 1e6,
-        [(4096, 4096, 0.398), (1024, 2048, 0.055), (3, 5, 0.001)],
+        [(4096, 4096, 0.398), (1024, 2048, 0.055), (300, 500, 0.002)],
         {
             1 / 3: "Count all three arrays: two are read and one is written.",
             2 / 3: "The output is traffic too: there are three arrays.",
@@ -31,7 +34,7 @@ _EXERCISES = {
     ),
     "fastest_us": _Exercise(
         lambda n, arrays, size, peak: n * arrays * size / peak / 1e3,
-        [(2**24, 3, 4, 616), (2**26, 2, 2, 3352), (1000, 1, 4, 320)],
+        [(2**24, 3, 4, 616), (2**26, 2, 2, 3352), (10**7, 1, 4, 320)],
     ),
     "kib_needed": _Exercise(
         lambda gb_per_s, latency_ns, sms: gb_per_s * latency_ns / sms / 1024,
@@ -63,7 +66,12 @@ def _flat_offset(function: Callable[..., Any]) -> Feedback:
     for index, strides in [((1, 2, 3), (20, 5, 1)), ((1, 2, 3), (1, 5, 20)), ((4, 0, 7), (300, 0, 2))]:
         want, got = sum(i * s for i, s in zip(index, strides, strict=True)), function(index, strides)
         if got != want:
-            return Feedback(False, f"offset({index}, {strides}) gave {got!r}, but the element is at {want}.")
+            return Feedback(
+                False,
+                f"offset({index}, {strides}) gave {got!r}, but the element is at {want}. "
+                f"Strides are not sizes: each of the {index[2]} steps along the last dimension moves by {strides[2]}, "
+                "and each other dimension has its own stride, in the same order.",
+            )
     return Feedback(True, "offset is right for contiguous, transposed and broadcast tensors.")
 
 
@@ -78,10 +86,18 @@ def _gradient(function: Callable[..., Any]) -> Feedback:
         return Feedback(False, "elu_backward must return a tensor of the same shape as x.")
     for at, want, got, upstream in zip(x.tolist(), wanted.tolist(), given.tolist(), grad.tolist(), strict=True):
         if not math.isclose(got, want, rel_tol=1e-6):
+            hint = "elu's slope is 1 above zero. Elsewhere it is the derivative of exp(x) − 1, in which the 1 is lost."
+            if math.isclose(got * upstream, want, rel_tol=1e-6):
+                hint = "That is the slope alone. Multiply it by grad."
             return Feedback(
-                False, f"At x = {at} with grad = {upstream}, it gave {got:.4g}, but autograd gives {want:.4g}."
+                False, f"At x = {at} with grad = {upstream}, it gave {got:.4g}, but autograd gives {want:.4g}. {hint}"
             )
     return Feedback(True, "elu_backward agrees with autograd.")
+
+
+def _is_rounded(got: float, want: float) -> bool:
+    """A right formula may round its result to one decimal or more."""
+    return got != 0 and any(got == round(want, digits) for digits in range(1, 5))
 
 
 def _formula(name: str, function: Callable[..., Any]) -> Feedback:
@@ -91,19 +107,14 @@ def _formula(name: str, function: Callable[..., Any]) -> Feedback:
         call = f"{name}({', '.join(map(str, arguments))})"
         if not isinstance(got, int | float):
             return Feedback(False, f"{call} gave {got!r}. Return a number.")
-        if not math.isclose(got, want, rel_tol=0.005):
+        if not math.isclose(got, want, rel_tol=0.005) and not _is_rounded(got, want):
             slips = (exercise.slips | _UNITS).items()
             hint = next((f" {text}" for ratio, text in slips if math.isclose(got, want * ratio, rel_tol=0.005)), "")
             return Feedback(False, f"{call} gave {got:,.7g}, but the answer is {want:,.7g}.{hint}")
     return Feedback(True, f"{name} is right.")
 
 
-def check_answer(function: Callable[..., Any]) -> Feedback:
-    """Try an exercise's function, which is known by its name, on a few inputs."""
-    if not callable(function):
-        raise InputError("Pass the function itself, without calling it: bif.check_answer(gb_per_s).")
+def judge(name: str, function: Callable[..., Any]) -> Feedback:
+    """Try an exercise's function on a few inputs."""
     special = {"offset": _flat_offset, "elu_backward": _gradient}
-    name = getattr(function, "__name__", "")
-    if name not in special and name not in _EXERCISES:
-        raise unknown("exercise", name, [*_EXERCISES, *special])
     return special[name](function) if name in special else _formula(name, function)

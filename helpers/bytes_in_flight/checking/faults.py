@@ -149,6 +149,8 @@ def gather(done: Sequence[Trial], trials: Trials | None = None) -> list[tuple[Tr
     for cause, trial in first.items():
         # The race that reaches furthest needs the strongest cure, so it speaks for its array.
         is_outdone = cause[0] == "race" and any(known[:2] == cause[:2] and known > cause for known in first)
+        # An index that overruns whole blocks is not mended by a guard, so the smaller sizes would mislead.
+        is_outdone |= cause == ("out_of_bounds",) and ("out_of_bounds", "whole") in first
         if is_outdone or sum(fault.kind == cause[0] for _, fault in found) == _MOST_OF_A_KIND:
             continue
         trial = _shrunk(trials, trial, cause) if trials and not trial.execution.halted else trial

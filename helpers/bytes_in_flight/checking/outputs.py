@@ -65,6 +65,16 @@ def why_unwritten(recipe: Recipe, trials: Sequence[Trial]) -> str:
     return f"the launch gives each thread {recipe.per_thread} element(s), and the index must reach every one of them."
 
 
+def _is_far_off(recipe: Recipe, trials: Sequence[Trial]) -> bool:
+    """On ordinary values. A wrong formula may be close at the first element that it spoils."""
+    ordinary = [trial for trial in trials if len(trial.wrong) and trial.case.group != "values"]
+    if not recipe.op.elementwise or not ordinary:
+        return False
+    trial = max(ordinary, key=lambda one: len(one.wrong))
+    want = accuracy.exact(recipe.op, trial.case.inputs)[trial.wrong]
+    return bool((np.abs(trial.result.out[trial.wrong].astype(float) - want) > 0.1 * np.maximum(1, np.abs(want))).any())
+
+
 def _why_wrong(recipe: Recipe, trial: Trial, expected: np.ndarray, trials: Sequence[Trial]) -> str:
     at, out, op = trial.wrong[0], trial.result.out.reshape(-1), recipe.op
     want, got = float(expected[at]), float(out[at])
@@ -85,7 +95,9 @@ def _why_wrong(recipe: Recipe, trial: Trial, expected: np.ndarray, trials: Seque
         return "Infinities follow the plain formula, in which inf × 0 and inf − inf are NaN."
     if not np.isfinite(got):
         return "A value overflows or is divided by zero on the way, though the answer is in range."
-    if abs(got - want) < 0.01 * (max(1, abs(want)) if op.elementwise else abs(want)):
+    if abs(got - want) < 0.01 * (max(1, abs(want)) if op.elementwise else abs(want)) and not _is_far_off(
+        recipe, trials
+    ):
         if advice := _advice(recipe, "inexact near zero" if 0 < abs(want) < 0.5 else "", "inexact"):
             return advice
         if recipe.dtype.size == 2:

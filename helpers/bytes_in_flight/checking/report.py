@@ -19,8 +19,11 @@ class Verdict:
         return self.passed
 
     def _repr_html_(self) -> str:
+        return self._framed(repr(self))
+
+    def _framed(self, text: str) -> str:
         style = f"border-left:4px solid {'#009E73' if self else '#D55E00'};padding:2px 10px;white-space:pre-wrap"
-        return f'<pre style="{style};word-break:normal;margin:0">{html.escape(repr(self))}</pre>'
+        return f'<pre style="{style};word-break:normal;margin:0">{html.escape(text)}</pre>'
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ import time
 from argparse import Namespace
 from pathlib import Path
 
+from nbformat import v4
+
 from .. import lessons
 from ..building import workspace
 from ..errors import NeedsGPU, RecordingError
 from ..measuring import backend, recording
 from ..spec.results import Gpu
 from ..support import files
+
+_FOR_THE_EXERCISES = "from bytes_in_flight.practice import attempts\nattempts.time_torch()"
 
 
 def from_journal(journal: Path) -> recording.Recording:
@@ -28,12 +32,14 @@ def run(options: Namespace) -> int:
     (output.parent if output.suffix == ".json" else output).mkdir(parents=True, exist_ok=True)
     with workspace.scratch() as folder:
         journal, failures = folder / "journal", []
-        for path in files.lessons():
+        notebooks = {path.name: lessons.read(path) for path in files.lessons()}
+        notebooks["torch's time for each exercise"] = v4.new_notebook(cells=[v4.new_code_cell(_FOR_THE_EXERCISES)])
+        for name, notebook in notebooks.items():
             began = time.monotonic()
-            print(f"{path.name} ...", end=" ", flush=True)
+            print(f"{name} ...", end=" ", flush=True)
             environment = {backend.JOURNAL: str(journal), "BIF_REPLAY": ""}
-            notebook = lessons.execute(path, environment, skip_tag=lessons.NOT_RECORDED)
-            failures += [f"{path.name}: {error}" for error in lessons.errors(notebook)]
+            ran = lessons.run(notebook, files.NOTEBOOKS, environment, skip_tag=lessons.NOT_RECORDED)
+            failures += [f"{name}: {error}" for error in lessons.errors(ran)]
             print(f"{time.monotonic() - began:.0f} s")
         if not journal.exists():
             raise RecordingError("No lesson measured anything, so nothing was written.\n" + "\n".join(failures[:5]))

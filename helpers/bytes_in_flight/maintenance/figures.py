@@ -93,9 +93,11 @@ def refreshed_pages() -> dict[Any, str]:
 
 def _draw_the_answer() -> None:
     pair = [kernel("add", "f32"), kernel("add", "f32x4")]
-    log = published("add_rtx2080ti").table.query("shape == '4096×4096' and variant in ['f32', 'f32x4']")
+    log = published("add_rtx2080ti").table.query("shape == '4096×4096'")
+    ceiling = log.query("variant == 'f32_torch'")["gb_per_s"].item()
+    log = log.assign(of_ceiling=log["gb_per_s"] / ceiling).query("variant in ['f32', 'f32x4']")
     three = pd.concat([log.assign(gpu="RTX 2080 Ti"), *(benchmark(pair, (4096, 4096), replay=n) for n in _RECORDED)])
-    title = "The faster the memory, the more f32x4 gains over f32"
+    title = "f32x4 gains only where f32 falls short of the card's own ceiling"
     plot(three, "of_peak", "gpu", title=title).save(DOCS / "figures" / "why_f32x4.png")
 
 

@@ -1,6 +1,7 @@
 """Refresh the lessons' stored outputs. They are a replay with no GPU, so nbval can compare them anywhere."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,8 @@ def _keep_still(notebook: Any) -> None:
 def refresh(paths: list[Path]) -> int:
     status = 0
     for path in paths:
-        notebook = lessons.execute(path, lessons.REPLAY_ENVIRONMENT)
+        with tempfile.TemporaryDirectory() as data:  # Or lesson 0 would list the exercises that you have passed.
+            notebook = lessons.execute(path, lessons.REPLAY_ENVIRONMENT | {"XDG_DATA_HOME": data})
         if failed := lessons.errors(notebook):
             print(f"{path.name} failed, and is unchanged:", *failed, sep="\n  ", file=sys.stderr)
             status = 1

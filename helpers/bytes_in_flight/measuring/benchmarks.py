@@ -117,9 +117,10 @@ def benchmark(
         answers, label = substitutes.answer(source, questions)
     rows: list[Row] = []
     for (race, request), timings in zip(questions, answers, strict=True):
-        described = [_describe(k, t, request, source.gpu) for k, t in zip(race, timings, strict=True)]
-        rows += with_speedups(described, label.startswith(ESTIMATE))
-    return Table.of(rows, label)
+        timed = [(kernel, timing) for kernel, timing in zip(race, timings, strict=True) if timing]
+        described = with_speedups([_describe(*one, request, source.gpu) for one in timed], label.startswith(ESTIMATE))
+        rows += [row | {"source": own.get("source", label)} for row, (_, own) in zip(described, timed, strict=True)]
+    return Table.of_mixed(rows)
 
 
 def measure(calls: Mapping[str, Callable[[], Any]], bytes_moved: int | None = None, mode: str = "warm") -> Table:

@@ -104,7 +104,25 @@ class _Answerer:
         if request["mode"] not in _EXTRA_US or request["memory"] != "dram":
             what = "the host's own time" if request["mode"] == "host" else "pinned memory"
             raise NeedsGPU(f"The model does not cover {what}, so this needs a GPU.")
-        return [self._time(kernel, shape, request["mode"]) for kernel in race]
+        if race[0].op.elementwise:
+            return [self._time(kernel, shape, request["mode"]) for kernel in race]
+        return self._as_far_as_possible(race, request)
+
+    def _as_far_as_possible(self, race: Sequence[AnyKernel], request: Row) -> list[Row]:
+        """A kernel that cannot be estimated keeps its recorded time, under its own source, or else has an empty row."""
+        rows, refusals = [], []
+        for kernel in race:
+            try:
+                rows.append(self._time(kernel, as_shape(request["shape"]), request["mode"]))
+            except NeedsGPU as refusal:
+                recorded = self.source.find(request, [kernel.identity])
+                rows.append({**recorded[0], "source": self.source.label} if recorded else {})
+                refusals.append(refusal)
+                if not recorded:
+                    self.notes[f"{kernel.name} is left out, since only a GPU can time it"] = None
+        if not any(rows):
+            raise refusals[0]
+        return rows
 
     def on_record(self, race: Sequence[AnyKernel], request: Row) -> str:
         """The runs that differ from this one only in their kernels and shape."""

@@ -77,11 +77,20 @@ def _draw_bars(
             bar = axes.bar(place, row[y], width * 0.92, **look)
             if len(rows) <= room // 6:
                 box = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
-                axes.bar_label(bar, [format_value(row[y], y)], padding=3, fontsize=8.5, bbox=box, zorder=5)
+                padding = -16 if (x, y) == ("gpu", "of_peak") else 3  # Above the bar it would hide the ceiling.
+                axes.bar_label(bar, [format_value(row[y], y)], padding=padding, fontsize=8.5, bbox=box, zorder=5)
     letters = max(6, room // len(groups))
     names = [str(group).replace("×", "×\n") if len(str(group)) >= letters else str(group) for group in groups]
     names = [name if "\n" in name else textwrap.fill(name, letters, break_long_words=False) for name in names]
     axes.set_xticks(range(len(groups)), names, fontsize=9)
+
+
+def _draw_own_ceilings(axes: Axes, rows: pd.DataFrame, groups: list[Any]) -> None:
+    """Each GPU can reach another share of its peak."""
+    ceilings = (rows["of_peak"] / rows["of_ceiling"]).groupby(rows["gpu"]).median().dropna()
+    places = np.array([groups.index(name) for name in ceilings.index])
+    look: Any = {"color": style.INK, "linestyle": "--", "linewidth": 1, "label": "the card's own ceiling"}
+    axes.hlines(ceilings, places - 0.47, places + 0.47, **look)
 
 
 def _draw_limit(axes: Axes, rows: pd.DataFrame, y: str) -> None:
@@ -181,6 +190,8 @@ def plot(
                 # Stacked panels share the labels under the last, so each needs every group, in one order.
                 groups = list((frame if stacked else rows)[x].unique())
                 _draw_bars(axes, rows, x, y, by, colours, groups, 84 if stacked else 84 // len(parts))
+                if (x, y) == ("gpu", "of_peak") and "of_ceiling" in rows:
+                    _draw_own_ceilings(axes, rows, groups)
             _draw_limit(axes, rows, y)
             axes.set(title=str(name), xlabel=LABELS.get(x, x), ylabel=LABELS.get(y, y), ymargin=0.1)
             axes.set_yscale("log" if log else "linear")

@@ -44,7 +44,9 @@ def _why_outside(place: Place) -> str:
         return "The index went negative."
     if place.offset < place.size:
         count = place.width // place.element
-        return f"A {count}-element access needs all {count} in range: guard it with i + {count} <= n, and add a tail."
+        return (
+            f"An access of {count} elements needs all of them in range: guard it with i + {count} <= n, and add a tail."
+        )
     if place.space == Space.SHARED or place.kind == "variable":
         return "Check that index against the array's length, and that the array is sized for this block."
     return "The last block covers more than the array, so compare each index with its size, as in `if (i < n)`."

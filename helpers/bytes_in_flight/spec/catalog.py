@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import InputError, unknown
 from .dtypes import DTYPES, Dtype
-from .library import gates, plain, rows
+from .library import gates, layers, plain, rows
 from .op import CourseOp, Op
 
 BLOCK = 256
@@ -18,7 +18,7 @@ Shape = tuple[int, int]
 NINE_SHAPES: list[Shape] = [(s, k) for s in (1024, 2048, 4096) for k in (1024, 2048, 4096)]
 
 
-OPS = {op.name: op for family in (plain, gates, rows) for op in family.OPS}
+OPS = {op.name: op for family in (plain, gates, rows, layers) for op in family.OPS}
 
 
 def steps_of(op: Op) -> tuple[str, ...]:

@@ -43,7 +43,8 @@ def captioned(value: Any, column: str) -> str:
 
 def source_of(frame: pd.DataFrame) -> str:
     if "source" in frame.columns:
-        return "; ".join(dict.fromkeys(frame["source"]))
+        labels = list(dict.fromkeys(frame["source"]))  # One that another repeats, with a note added, is left out.
+        return "; ".join(one for one in labels if not any(other.startswith(f"{one} (") for other in labels))
     return str(frame.attrs.get("source", ""))
 
 
@@ -96,6 +97,13 @@ class Table(pd.DataFrame):
     def of(cls, rows: Iterable[Row], source: str) -> Self:
         table = cls([{**row, "source": source} for row in rows])
         table.attrs["source"] = source
+        return table
+
+    @classmethod
+    def of_mixed(cls, rows: Iterable[Row]) -> Self:
+        """Each row names its own source."""
+        table = cls(list(rows))
+        table.attrs["source"] = source_of(table)
         return table
 
     def wide(self, values: str = "speedup", rows: str = "shape", columns: str = "variant") -> "Table":

@@ -36,8 +36,12 @@ def cache_folder() -> Path | None:
     return Path(chosen).absolute() if chosen else _user_folder("user_cache_dir")
 
 
+def own_data() -> Path:
+    return _user_folder("user_data_dir") or temporary_folders()[0] / "bytes-in-flight"
+
+
 def own_recordings() -> Path:
-    return (_user_folder("user_data_dir") or temporary_folders()[0] / "bytes-in-flight") / "recordings"
+    return own_data() / "recordings"
 
 
 def temporary_folders() -> list[Path]:

@@ -1,0 +1,72 @@
+"""Time each right answer to a speed exercise, and set it beside the earlier ones and torch."""
+
+import contextlib
+
+from ..errors import InputError, NeedsGPU
+from ..estimating.estimator import Estimator
+from ..estimating.measures import Counter
+from ..measuring import backend
+from ..measuring.benchmarks import benchmark, rates
+from ..running import course_kernels
+from ..running.baselines import TorchKernel
+from ..running.kernel import Kernel
+from ..spec.cards import find_card
+from ..spec.catalog import shape_name
+from ..spec.results import Row, estimate_label
+from ..spec.table import Table
+from .catalog import EXERCISES, KernelExercise
+
+# By exercise and GPU, then by the kernel's identity. They last as long as Python does, so that a notebook which is
+# run from the top always prints the same.
+_made: dict[tuple[str, str], dict[str, Row]] = {}
+
+
+def _torchs(exercise: KernelExercise) -> Kernel | TorchKernel:
+    return course_kernels.kernel(exercise.op, f"{exercise.dtype}_torch")
+
+
+def _timed(kernel: Kernel | TorchKernel, exercise: KernelExercise) -> Row:
+    (row,) = benchmark(kernel, exercise.shape).to_dict("records")
+    return {"us": row["us"], "source": row["source"]}
+
+
+def time_torch() -> None:
+    """`bif record` calls this, so that a replay has torch's time for every speed exercise."""
+    for exercise in EXERCISES.values():
+        if isinstance(exercise, KernelExercise) and exercise.goals:
+            _timed(_torchs(exercise), exercise)
+
+
+def _own_time(kernel: Kernel, exercise: KernelExercise, estimator: Estimator, counter: Counter) -> tuple[Row, str]:
+    """In a replay even a recorded kernel is estimated, so that attempts can be compared."""
+    source, note = backend.current(), ""
+    if isinstance(source, backend.Live):
+        try:
+            return _timed(kernel, exercise), ""
+        except InputError as error:
+            note = str(error)
+    card = find_card(source.gpu)
+    estimate = counter.estimate if card == counter.card else estimator.estimate(exercise.shape, card)
+    return {"us": float(f"{estimate.us:.3g}"), "source": estimate_label(source.gpu.short_name)}, note
+
+
+def add(
+    name: str, kernel: Kernel, exercise: KernelExercise, estimator: Estimator, counter: Counter, met: int
+) -> tuple[Table, str]:
+    """All attempts so far, and a note on any time that could not be had."""
+    gpu = backend.current().gpu
+    own, note = _own_time(kernel, exercise, estimator, counter)
+    earlier = _made.setdefault((name, gpu.name), {})
+    earlier[kernel.identity] = {"goals": f"{met} of {len(exercise.goals)}", **own}
+    rows = [{"attempt": str(number), **row} for number, row in enumerate(earlier.values(), 1)]
+    with contextlib.suppress(NeedsGPU, InputError):
+        rows.append({"attempt": "torch", "goals": "", **_timed(_torchs(exercise), exercise)})
+    has_torch = rows[-1]["attempt"] == "torch"
+    if not has_torch:
+        note = f"{note} There is no time for torch at this shape on the {gpu.short_name}.".strip()
+    moved = kernel.op.bytes_moved(kernel.dtype, exercise.shape)
+    for row in rows:
+        row |= {"shape": shape_name(exercise.shape), "of_ceiling": rates(moved, row["us"], gpu)["of_ceiling"]}
+        if has_torch:
+            row["against torch"] = f"{rows[-1]['us'] / row['us']:.2f}×"
+    return Table.of_mixed(rows), note
