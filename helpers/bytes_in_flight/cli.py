@@ -90,7 +90,7 @@ def _parser() -> argparse.ArgumentParser:
 
     classroom = command("classroom", "Write a ready nbgrader course with six assignments.")
     classroom.add_argument("folder", type=Path, metavar="DIR")
-    classroom.add_argument("--seed", type=int, help="write the same course as before, from its nbgrader_config.py")
+    classroom.add_argument("--seed", type=int, help="draw the same course again: the seed in its nbgrader_config.py")
 
     collect = command("collect", "Place a Canvas or Moodle download in the course that is in this folder.")
     collect.add_argument("download", type=Path, metavar="ZIP", help="or the folder that it was unpacked to")

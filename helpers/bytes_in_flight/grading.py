@@ -3,12 +3,15 @@
 import os
 import re
 import sys
+from collections.abc import Mapping
 from typing import Any
 
+from .checking import goals as speed
 from .checking.checker import check
-from .errors import CourseError, InputError, MachineError
+from .errors import CourseError, InputError, KernelError, MachineError, NeedsGPU
+from .estimating.estimator import Estimator
 from .running.kernel import Kernel
-from .spec.catalog import Op
+from .spec.catalog import Op, Shape, as_shape, shape_name
 
 __all__ = ["require", "seed"]
 SEED_VARIABLE = "BIF_SEED"
@@ -28,6 +31,19 @@ def seed() -> int:
     return int(os.environ.get(SEED_VARIABLE, "1"))
 
 
+def _meets(kernel: Kernel, goals: list[speed.Goal], shape: Shape) -> str:
+    try:
+        outcomes = speed.judged(speed.counted(Estimator(kernel), shape), goals)
+    except KernelError as error:
+        raise NotYet(str(error)) from None
+    except NeedsGPU as error:
+        raise CannotJudge(f"{kernel.name}'s costs cannot be counted, so the instructor will mark it. {error}") from None
+    text = f"Counted at {shape_name(shape)}, for an {speed.CARD}:\n{speed.described(outcomes)}"
+    if not all(outcome.is_met for outcome in outcomes):
+        raise NotYet(f"{kernel.name} is right, but not yet efficient. {text}")
+    return text
+
+
 def require(
     answer: object,
     op: str | Op,
@@ -38,12 +54,15 @@ def require(
     load_bits: int = 0,
     offsets: bool = False,
     seed: int = 0,
+    goals: Mapping[str, float] | None = None,
+    shape: Shape = (4096, 4096),
 ) -> None:
-    """Raise unless the kernel passes `bif.check` with these options.
+    """Raise unless the kernel passes `bif.check` with these options, and meets `goals` at `shape`.
 
     Only its source is used, so editing the %%cuda line cannot change the question. It runs on the CPU alone,
     so the mark is the same on every machine.
     """
+    wanted, shape = [speed.Goal(*goal) for goal in dict(goals or {}).items()], as_shape(shape)
     if not isinstance(answer, Kernel):
         raise NotYet(
             "The answer is not a kernel. Keep the %%cuda line, as it was given, at the top of its cell, "
@@ -52,6 +71,7 @@ def require(
     try:
         kernel = Kernel(answer.source, op, dtype, per_thread, name=answer.name, kernel=answer.kernel or None)
         report = check(kernel, only=only, load_bits=load_bits, offsets=offsets, seed=seed, gpu=False)
+        costs = [_meets(kernel, wanted, shape)] if report and wanted else []
     except InputError as error:
         raise CannotJudge(f"{answer.name} could not be checked, so the instructor will mark it. {error}") from error
     except CourseError:
@@ -60,7 +80,7 @@ def require(
         cause = f"{type(error).__name__}: {error}"
         raise MachineError(f"The check broke down, which says nothing about {answer.name}. {cause}") from error
     if report:
-        print(report)
+        print(report, *costs, sep="\n")
     elif all(fault.kind == "unsupported" for fault in report.faults):
         raise CannotJudge(f"{report!r}\nThe course cannot judge this kernel, so the instructor will mark it.")
     else:

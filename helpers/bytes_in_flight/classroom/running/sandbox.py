@@ -43,7 +43,8 @@ def _needed(programs: Sequence[str], secrets: Sequence[Path]) -> set[Path]:
 
 def _solutions() -> list[Path]:
     """Wherever this package's assignments are, or anything that quotes them."""
-    installed = [Path(place, files.PACKAGE.name, "course", "notebooks") for place in sys.path]
+    packages = [files.PACKAGE, *(Path(place, files.PACKAGE.name) for place in sys.path)]
+    installed = [package / part for package in packages for part in ("course/notebooks", "classroom/drawing")]
     return [files.NOTEBOOKS, files.ROOT / "tests", files.ROOT / ".git", *installed]
 
 
