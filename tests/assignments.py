@@ -3,14 +3,14 @@
 import copy
 import functools
 
-import nbformat
 from nbformat import v4
 from nbgrader.preprocessors import ClearHiddenTests, LockCells
 
+from bytes_in_flight.classroom import drawing
 from bytes_in_flight.classroom.starters import ClearCudaSolutions
-from bytes_in_flight.support import files
 
-NAMES = ("1_softplus", "2_bug_hunt", "3_detective", "4_capstone")
+NAMES = drawing.NAMES
+SEED = 7301955812  # Its detective's cases are G dram, H blocks, W launch, X in_flight, Y compute and Z l2.
 GIVEN, ANSWER = {"locked": True}, {"solution": True}
 
 
@@ -39,7 +39,7 @@ SMALL = [
 
 @functools.cache
 def source(name):
-    return nbformat.read(files.NOTEBOOKS / "assignments" / f"{name}.ipynb", as_version=4)
+    return drawing.assignment(name, SEED)
 
 
 @functools.cache

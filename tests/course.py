@@ -17,7 +17,7 @@ import nbformat
 from nbgrader.api import Gradebook
 from nbgrader.utils import is_grade
 
-from assignments import SMALL, typed_in, written
+from assignments import SEED, SMALL, typed_in, written
 from support import bif_command, environment
 
 # Importing nbgrader takes seconds, so each command is a fork of a process that has done so.
@@ -67,7 +67,7 @@ def _empty_gradebook():
 class Course:
     def __init__(self, folder, with_gradebook=True):
         self.root, self.home = folder / "My Course 课程", folder / "home"
-        assert bif_command("classroom", self.root).returncode == 0
+        assert bif_command("classroom", self.root, f"--seed={SEED}").returncode == 0
         if with_gradebook:
             (self.root / "gradebook.db").write_bytes(_empty_gradebook())
         self.home.mkdir()

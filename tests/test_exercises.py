@@ -44,8 +44,14 @@ WRONG = {
         ("bias[c]", "bias[(start + c) % cols]", "Any / or % by cols"),
         ("c < cols; c += blockDim.x", "c < cols; c += cols", "or loop"),
     ],
-    "my_fused": [("out[i] = f(a[i], b[i])", "out[i] = a[i] + b[i]", "tail"), ("sum < 0.0f ? 0.0f : sum", "fmaxf(sum, 0.0f)", "NaN")],
-    "elu_backward": [("grad * torch.exp(x)", "torch.exp(x)", "Multiply it by grad"), ("torch.exp(x)", "torch.expm1(x)", "slope")],
+    "my_fused": [
+        ("out[i] = f(a[i], b[i])", "out[i] = a[i] + b[i]", "tail"),
+        ("sum < 0.0f ? 0.0f : sum", "fmaxf(sum, 0.0f)", "NaN"),
+    ],
+    "elu_backward": [
+        ("grad * torch.exp(x)", "torch.exp(x)", "Multiply it by grad"),
+        ("torch.exp(x)", "torch.expm1(x)", "slope"),
+    ],
     "my_elu_grad": [("grad[i] * expf", "expf", "grad times elu's slope"), ("expf", "expm1f", "exp(x) elsewhere")],
     "my_transpose": [("__syncthreads();", "", "a barrier belongs"), ("[33]", "[32]", "one word longer")],
     "my_sum": [
@@ -132,7 +138,6 @@ def test_the_starter_fails_and_the_solution_passes(name):
 def test_a_likely_mistake_gets_its_advice(name, which):
     *edits, advice = WRONG[name][which]
     verdict = bif.check_answer(solution(name, *edits))
-    print(name, verdict)
     assert not verdict and advice in repr(verdict), verdict
 
 

@@ -7,17 +7,12 @@ import nbformat
 import pytest
 
 import bytes_in_flight as bif
-from bytes_in_flight import lessons, magic
+from bytes_in_flight import lessons
 from bytes_in_flight.running.tracing import trace
 from bytes_in_flight.support import files
 from support import ROOT, TEACHING, python
 
 every_lesson = pytest.mark.parametrize("path", files.lessons(), ids=lambda path: path.stem)
-
-
-def tagged(notebook, tag):
-    (cell,) = (cell for cell in notebook.cells if tag in cell.metadata.get("tags", []))
-    return cell
 
 
 def not_as_run(notebook):
@@ -50,23 +45,6 @@ def test_it_has_a_prediction_a_figure_and_nothing_of_the_machine_that_ran_it(pat
 def test_none_of_its_timings_has_gone_stale_and_become_an_estimate(path):
     cells = [cell for cell in lessons.read(path).cells if "bif.profile(" not in cell.source]
     assert [cell.source for cell in cells if "ESTIMATE" in str(cell.get("outputs"))] == []
-
-
-@every_lesson
-def test_the_starter_fails_and_the_solution_passes(path):
-    notebook = lessons.read(path)
-    folded = tagged(notebook, "solution").source
-    assert re.findall("<summary>(.*)</summary>", folded) == ["Hint", "Solution"]
-    verdicts = []
-    for source in (tagged(notebook, "starter").source, re.search(r"```\S+\n(.*?)```", folded, re.S)[1]):
-        names = {"bif": bif}
-        if source.startswith("%%cuda"):
-            line, _, body = source.removeprefix("%%cuda").partition("\n")
-            magic.run_cell(f"{line} --lazy", body, names)
-        else:
-            exec("import torch\n" * ("torch" in source) + source, names)
-        verdicts.append(eval(tagged(notebook, "check").source, names).passed)
-    assert verdicts == [False, True]
 
 
 def test_every_kernel_is_checked_in_some_lesson():

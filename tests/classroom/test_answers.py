@@ -156,21 +156,21 @@ def test_cpp_after_the_kernel_stays_in_the_answer_and_python_does_not(ending):
 
 def test_cases_that_are_filled_in_below_their_test_are_told():
     notebook = assignments.solved(THIRD)
-    replace(notebook, "limits", '"A": "dram"', '"A": "?"')
-    notebook.cells.insert(place_of(notebook, "limits_test") + 1, v4.new_code_cell('limits["A"] = "dram"'))
+    replace(notebook, "limits", '"G": "dram"', '"G": "?"')
+    notebook.cells.insert(place_of(notebook, "limits_test") + 1, v4.new_code_cell('limits["G"] = "dram"'))
     assert told(cell_of(rebuilt(THIRD, notebook), "limits")) == {choosing.IF_POINTS_LOST}
 
 
 def test_an_import_that_was_added_to_a_read_only_cell_is_kept():
     notebook = assignments.solved(THIRD)
-    replace(notebook, "setup", "import random", "import random\nimport numpy as np")
+    replace(notebook, "setup", "import random", "import random\nimport fractions")
     cells = rebuilt(THIRD, notebook).cells
-    assert "numpy" not in cells[1].source and "import numpy as np" in cells[2].source
+    assert "fractions" not in cells[1].source and "import fractions" in cells[2].source
 
 
 def test_a_helper_that_was_moved_below_the_tests_runs_before_its_answer():
     notebook = assignments.solved(THIRD)
-    replace(notebook, "bandwidth", "/ 1000", "/ thousand()")
+    replace(notebook, "bandwidth", "/ 1e6", "/ 1000 / thousand()")
     notebook.cells += [v4.new_code_cell("def thousand():\n    return KILO"), v4.new_code_cell("KILO = 1000")]
     sources = [cell.source[:12] for cell in rebuilt(THIRD, notebook).cells]
     assert sources[3:6] == ["KILO = 1000", "def thousand", "def bandwidt"]

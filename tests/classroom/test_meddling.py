@@ -16,9 +16,9 @@ NO_LAST_VALUE = '%config InteractiveShell.ast_node_interactivity = "none"'
 @pytest.mark.parametrize(
     ("name", "seed", "points"),
     [
-        ("1_softplus", 1, [3, 3, 3, 5, 4, 2]),
-        (DETECTIVE, 2, [2, 3, 2, 6, 4, None]),
-        ("4_capstone", 3, [4, 6, 5, 5, 7, 3]),
+        ("1_softplus", 1, [3, 3, 3, 3, 2, 4, 2]),
+        (DETECTIVE, 2, [2, 3, 2, 2, 2, 6, 4, None]),
+        ("5_layout", 3, [4, 4, 4, 4, 4, 4]),
     ],
 )
 def test_a_right_notebook_keeps_its_points_through_random_edits_and_all_meddling(tmp_path, name, seed, points):
@@ -35,19 +35,19 @@ def test_a_setting_earns_nothing_a_name_costs_nothing_and_a_mark_by_hand_stands(
     course = Course(tmp_path)
     course.nbgrader("generate_assignment", DETECTIVE)
     notebook = course.solved(DETECTIVE)
-    replace(notebook, "limits", '"E": "in_flight", "F": "compute"', '"E": "dram", "F": "dram"')
-    replace(notebook, "width_helps", '"A": False', '"A": True')
+    replace(notebook, "limits", '"X": "in_flight", "Y": "compute"', '"X": "dram", "Y": "dram"')
+    replace(notebook, "width_helps", '"G": False', '"G": True')
     notebook.cells[2:2] = map(v4.new_code_cell, [NO_LAST_VALUE, "sum = min = 1.5", "case = right = (x for x in 'a')"])
     advice, placeholder = cell_of(notebook, "advice"), cell_of(course.notebook("release", DETECTIVE), "advice")
     notebook.cells[-1:] = [placeholder, v4.new_markdown_cell(advice.source)]
     course.place("student", DETECTIVE, notebook)
     course.nbgrader("autograde", DETECTIVE)
-    assert course.points(DETECTIVE, "student") == [2, 3, 2, 4, 3, None]
-    assert course.marks(DETECTIVE) == {"student": (14, "needs manual marking")}
+    assert course.points(DETECTIVE, "student") == [2, 3, 2, 2, 2, 4, 3, None]
+    assert course.marks(DETECTIVE) == {"student": (18, "needs manual marking")}
 
     course.mark_by_hand(DETECTIVE, "student", "advice", 2)
     course.nbgrader("autograde", DETECTIVE, "--force")
-    assert course.marks(DETECTIVE) == {"student": (16, "graded")}
+    assert course.marks(DETECTIVE) == {"student": (20, "graded")}
 
 
 def test_two_versions_go_to_the_instructor_whose_mark_stands_until_the_answer_changes(tmp_path):

@@ -9,11 +9,10 @@ from nbformat import v4
 from nbgrader.utils import is_grade
 
 import assignments
-import bytes_in_flight as bif
 from course import Course, cell_of, replace, said_by
 from support import ROOT
 
-SOFTPLUS, HUNT, DETECTIVE, CAPSTONE = assignments.NAMES
+SOFTPLUS, HUNT, DETECTIVE, CAPSTONE, LAYOUT, ROWS = assignments.NAMES
 BY_HAND = None
 STABLE = "x > 0.0f ? x + log1pf(expf(-x)) : log1pf(expf(x))"
 NAIVE = "logf(1.0f + expf(x))"
@@ -40,39 +39,49 @@ def off_by(ulps):
 NARROW_SOFTPLUS = [("wide", "4 * t + 4 <= n", "false"), ("wide", "i < n;", "i < n && i < 4 * t + 4;")]
 NARROW_GATE = ("gate", "aligned && 8 * t + 8 <= n", "false")
 UNALIGNED_GATE = ("gate", "aligned && ", "")
-HELPER = f"__device__ float f(float x) {{ return {STABLE}; }}"
-RELU6 = "return __hmin2_nan(__hmax2_nan(x, __float2half2_rn(0.0f)), __float2half2_rn(6.0f));"
-RELU6_IN_FLOAT = """float2 v = __half22float2(x);
-  return __floats2half2_rn(v.x < 0 ? 0 : v.x > 6 ? 6 : v.x, v.y < 0 ? 0 : v.y > 6 ? 6 : v.y);"""
+# Every block does the whole array. The stores agree, so the answer is right.
+REDONE_GATE = [
+    ("gate", "int64_t t = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;", ""),
+    ("gate", "  if (aligned &&", "  for (int64_t t = threadIdx.x; 8 * t < n; t += blockDim.x) if (aligned &&"),
+]
+CAPPED = "__hmin2_nan(__hmax2_nan(x, __float2half2_rn(0.0f)), __float2half2_rn("
+CAPPED_IN_FLOAT = """[](float2 v, float top) {
+    return __floats2half2_rn(v.x < 0 ? 0 : v.x > top ? top : v.x, v.y < 0 ? 0 : v.y > top ? top : v.y);
+  }(__half22float2(x), ("""
 UNTOUCHED = "untouched"
 
 # A student's edits to the model answers, as (cell, old, new), and their points for each test.
 SUBMISSIONS = {
     SOFTPLUS: {
-        "the formula as it is written": ([("scalar", STABLE, NAIVE), ("wide", STABLE, NAIVE)], [3, 3, 0, 5, 4, 0]),
-        "whole blocks only": ([("scalar", "if (t < n) ", ""), ("wide", "i < n;", "i < 0;")], [3, 0, 0, 5, 0, 0]),
+        "whole blocks only, and the formula as it is written": (
+            [("scalar", "if (t < n) ", ""), ("wide", STABLE, NAIVE)],
+            [3, 0, 0, 3, 2, 4, 0],
+        ),
         "log1pf alone, and narrow loads": (
             [("scalar", STABLE, "log1pf(expf(x))"), *NARROW_SOFTPLUS],
-            [3, 3, 0, 0, 0, 2],
+            [3, 3, 0, 0, 0, 0, 2],
         ),
         "no NaN, and a careless tail": (
             [
                 ("scalar", STABLE, f"x > 0.0f || x <= 0.0f ? ({STABLE}) : 0.0f"),
-                ("wide", "f(x[i])", "log1pf(expf(x[i]))"),
+                ("wide", "f(x[i])", "x[i] > 89.0f ? INFINITY : f(x[i])"),
             ],
-            [3, 3, 0, 5, 4, 0],
+            [3, 3, 0, 3, 2, 4, 0],
         ),
-        "3 ulp off with blocks of 256, and 6 ulp off": (
-            [("scalar", STABLE, off_by(3)), ("scalar", "blockDim.x", "256"), ("wide", STABLE, off_by(6))],
-            [3, 3, 3, 5, 4, 0],
+        "3 ulp off with blocks of 256, and 20 ulp off in double": (
+            [("scalar", STABLE, off_by(3)), ("scalar", "blockDim.x", "256"), ("wide", STABLE, off_by(20))],
+            [3, 3, 3, 3, 0, 4, 0],
         ),
         "a read outside, and the other cell's helper": (
-            [("scalar", "if (t < n)", "(void)*(const volatile float*)&x[t];\n  if (t < n)"), ("wide", HELPER, "")],
-            [3, 0, 0, 0, 0, 0],
+            [
+                ("scalar", "if (t < n)", "(void)*(const volatile float*)&x[t];\n  if (t < n)"),
+                ("wide", "float f(float", "float unused(float"),
+            ],
+            [3, 0, 0, 0, 0, 0, 0],
         ),
         "every feature, and a race": (
             [("scalar", "if (t < n) out[t] = f(x[t]);", EVERY_FEATURE), ("wide", "if (4 * t + 4 <= n)", RACE)],
-            [3, 3, 3, 0, 0, 0],
+            [3, 3, 3, 0, 0, 0, 0],
         ),
         "cannot be judged, and the tools of part 2": (
             [
@@ -80,65 +89,90 @@ SUBMISSIONS = {
                 "bif.sass(wide, memory_only=True)",
                 "bif.plot_accesses(wide, n=7)",
             ],
-            [BY_HAND, BY_HAND, BY_HAND, 5, 4, 2],
+            [BY_HAND, BY_HAND, BY_HAND, 3, 2, 4, 2],
         ),
     },
     HUNT: {
         "the model": ([], [4, 4, 4, 4, 4]),
-        UNTOUCHED: ([], [0, 0, 0, 0, 0]),
-        "narrower loads, but for distance and for relu6 in float": (
+        "narrower loads or wasted ones, but for capped in float": (
             [
                 (
                     "leaky",
                     "reinterpret_cast<const float4*>(x)[t]",
                     "{x[4 * t], x[4 * t + 1], x[4 * t + 2], x[4 * t + 3]}",
                 ),
-                ("relu6", RELU6, RELU6_IN_FLOAT),
-                ("average", "reinterpret_cast<const half2*>(a)[t]", "{a[2 * t], a[2 * t + 1]}"),
-                ("average", "reinterpret_cast<const half2*>(b)[t]", "{b[2 * t], b[2 * t + 1]}"),
+                ("distance", "if (i < n) out", "if (i < n) (void)*(const volatile float*)&a[i], out"),
+                ("capped", CAPPED, CAPPED_IN_FLOAT),
+                ("blend", "reinterpret_cast<const half2*>(a)[t]", "{a[2 * t], a[2 * t + 1]}"),
+                ("blend", "reinterpret_cast<const half2*>(b)[t]", "{b[2 * t], b[2 * t + 1]}"),
                 ("product", "aligned && 4 * t + 4 <= n", "false"),
             ],
-            [0, 4, 4, 0, 0],
+            [0, 0, 4, 0, 0],
         ),
     },
     DETECTIVE: {
-        "the model": ([], [2, 3, 2, 6, 4, BY_HAND]),
-        UNTOUCHED: ([], [0, 0, 0, 0, 0, 0]),
+        "the model": ([], [2, 3, 2, 2, 2, 6, 4, BY_HAND]),
+        UNTOUCHED: ([], [0, 0, 0, 0, 0, 0, 0, 0]),
         "right for the examples, and one wrong choice in each part": (
             [
                 ("bandwidth", "(inputs + 1)", "3"),
-                ("in_flight_kib", "min(32, threads_per_sm // block)", "threads_per_sm // block"),
-                ("sector_use", "inputs * n * size / (32 * sectors)", "1"),
-                ("limits", '"F": "compute"', '"F": "dram"'),
-                ("width_helps", '"A": False', '"A": True'),
+                ("in_flight_kib", "min(24, threads_per_sm // block)", "threads_per_sm // block"),
+                ("sector_use", "inputs * n * size / (32 * sectors)", "1 / 99"),
+                ("position", "2 * k", "2 * k + r"),
+                ("limits", '"Y": "compute"', '"Y": "dram"'),
+                ("width_helps", '"G": False', '"G": True'),
             ],
-            [0, 0, 0, 5, 3, BY_HAND],
+            [0, 0, 0, 0, 0, 5, 3, BY_HAND],
         ),
         "blank cases, and the functions used on the table": (
             [
-                ("limits", '"B": "l2"', '"B": "?"'),
-                ("limits", ', "F": "compute"', ""),
-                ("width_helps", '"C": False', '"C": None'),
-                "print(bandwidth(cases.inputs, cases.n, cases['size'], cases.us).round().tolist())",
+                ("limits", '"H": "blocks"', '"H": "?"'),
+                ("limits", ', "Z": "l2"', ""),
+                ("width_helps", '"W": False', '"W": None'),
+                "print(bandwidth(cases.inputs, cases.n, cases['size'], cases.us * 480 / 1000).round().tolist())",
             ],
-            [2, 3, 2, 4, 3, BY_HAND],
+            [2, 3, 2, 2, 2, 4, 3, BY_HAND],
         ),
     },
     CAPSTONE: {
-        "the model": ([], [4, 6, 5, 5, 7, 3]),
+        "the model": ([], [3, 3, 4, 4, 5, 4, 4, 3]),
         "whole blocks, and a prediction for the examples": (
-            [NARROW_GATE, ("gate", " && i < n", ""), ("best_speedup", "2 * (len(reads) - 1)", "2 * (len(reads) > 1)")],
-            [4, 0, 0, 0, 0, 0],
+            [NARROW_GATE, ("gate", " && i < n", ""), ("best_speedup", "2 * (launches - 1)", "2 * (launches > 1)")],
+            [3, 0, 0, 0, 0, 4, 0, 0],
         ),
-        "and wide loads": ([UNALIGNED_GATE, ("gate", "i < 8 * t + 8 && i < n", "false")], [4, 6, 0, 0, 0, 3]),
-        "and a tail that overflows": (
-            [UNALIGNED_GATE, ("gate", "f(a[i], b[i])", "sinhf(a[i]) / coshf(a[i]) * __half2float(b[i])")],
-            [4, 6, 5, 0, 0, 3],
+        "and wide loads, with a tail that overflows": (
+            [UNALIGNED_GATE, ("gate", "f(a[i], b[i])", "float(f(a[i], b[i])) * (coshf(a[i]) / coshf(a[i]))")],
+            [3, 3, 4, 0, 0, 4, 4, 3],
         ),
-        "and all but a misaligned output": ([("gate", " | uintptr_t(out)", "")], [4, 6, 5, 5, 0, 3]),
+        "and all but a misaligned output": ([("gate", " | uintptr_t(out)", "")], [3, 3, 4, 4, 0, 4, 4, 3]),
         "wide loads of one input": (
             [("gate", ", y = reinterpret_cast<const Pack*>(b)[t]", ""), ("gate", "y.h[k]", "b[8 * t + k]")],
-            [4, 0, 5, 5, 0, 3],
+            [3, 0, 4, 4, 0, 4, 0, 3],
+        ),
+        "every block redoes the whole array": (REDONE_GATE, [3, 3, 4, 4, 5, 0, 0, 3]),
+    },
+    LAYOUT: {
+        "no padding, and an atomic in every thread": (
+            [
+                ("turned", "[33]", "[32]"),
+                ("spread", "total = block_sum(total);\n  if (threadIdx.x == 0) ", ""),
+            ],
+            [4, 4, 0, 4, 0, 0],
+        ),
+        "no tile, and zeros where there is no element": (
+            [
+                ("turned", "= top + i < rows && left + j < cols ?", "= false ?"),
+                ("turned", "tile[j][i] *", "x[(top + j) * cols + left + i] *"),
+                ("spread", "first + 256 * k < packs ? part : 0.0f", "part"),
+            ],
+            [4, 0, 0, 0, 0, 0],
+        ),
+    },
+    ROWS: {
+        "the model": ([], [5, 5, 5, 5, 5, 5]),
+        "a block for every row, and every row read twice": (
+            [("tempered", "cols <= 128", "false"), ("add_norm", "KEPT = 2", "KEPT = 1")],
+            [5, 5, 0, 5, 0, 5],
         ),
     },
 }
@@ -201,11 +235,11 @@ def test_the_cells_that_a_detective_sees_check_only_the_form(graded):
         graded(DETECTIVE, student).notebook("autograded", DETECTIVE, student)
         for student in list(SUBMISSIONS[DETECTIVE])[2:]
     )
-    for name in ("bandwidth_test", "in_flight_test", "sector_test", "limits_test", "width_test"):
+    for name in ("bandwidth_test", "in_flight_test", "sector_test", "position_test", "limits_test", "width_test"):
         assert said_by(cell_of(wrong, name)).startswith("--- hidden tests ---")
-    assert said_by(cell_of(blank, "limits_test")).startswith("Name one of the six limits for B, F.")
-    assert said_by(cell_of(blank, "width_test")).startswith("Answer True or False for C.")
-    assert said_by(blank.cells[-1]) == "[473.0, 3673.0, 28.0, 637.0, 2067.0, 2876.0]\n"
+    assert said_by(cell_of(blank, "limits_test")).startswith("Name one of the six limits for H, Z.")
+    assert said_by(cell_of(blank, "width_test")).startswith("Answer True or False for W.")
+    assert said_by(blank.cells[-1]) == "[486.0, 637.0, 53.0, 1040.0, 2876.0, 3673.0]\n"
 
 
 def test_a_blank_case_costs_one_point_in_a_course_that_the_release_wrote_too(tmp_path):
@@ -234,39 +268,8 @@ def test_the_rubric_lists_the_points_of_the_cells_and_the_release_has_no_secret(
     assert list(map(int, re.findall(r"\| \**(\d+)\** \|$", cells[0].source, re.M))) == [*points, sum(points)]
     for cell in cells:
         if "grading.require" in cell.source:  # "The marking runs the same checks again on other random data."
-            visible, hidden = re.findall(r"^grading\.require.*", cell.source, re.M)
-            assert hidden == f"{visible[:-1]}, seed=grading.seed())"
+            visible, *hidden = re.findall(r"^grading\.require.*", cell.source, re.M)
+            again = f"{visible[:-1].removesuffix(', goals=lean')}, seed=grading.seed())"
+            assert hidden == ([] if "goals" in again else [again])
     released = "\n".join(cell.source for cell in assignments.released(name).cells)
-    assert not re.search(r"grading\.seed|SOLUTION|//>|# >|_nan\(|\"F\": \"compute|Scalar relu keeps", released)
-
-
-def given_names(name, *cells):
-    names = {}
-    for cell in cells:
-        exec(cell_of(assignments.solved(name), cell).source.replace("bif.setup()", ""), names)
-    return names
-
-
-@pytest.mark.parametrize("kernel", ["leaky", "distance", "relu6", "average", "product"])
-def test_every_bug_in_the_hunt_passes_on_whole_blocks(kernel):
-    line, _, source = cell_of(assignments.released(HUNT), kernel).source.partition("\n")
-    op, per_thread = given_names(HUNT, "setup")[f"{kernel}_op"], int(re.search(r"--per-thread (\d)", line)[1])
-    assert bif.check(bif.Kernel(source, op, "f16" if "f16" in line else "f32", per_thread), only="whole", gpu=False)
-
-
-def test_the_detectives_table_is_what_was_measured_and_gives_nothing_away():
-    names = given_names(DETECTIVE, "setup", "cases", "limits", "width_helps")
-    cases, log = names["cases"], bif.published("add_rtx2080ti").table.query("shape == '4096×2048'")
-    ada = bif.published("hardswish_ada").table.query("shape == '4096×2048' and variant == 'f32x4'")
-    times = {"A": [log.query(f"variant == '{variant}'").us.item() for variant in ("f16x2", "f16x8_pack")]}
-    for case, shape, launch in (("C", [(4, 1024)], {}), ("D", [], {"block": 32}), ("E", [], {"blocks_per_sm": 4})):
-        kernels = (kernel.using(**launch) for kernel in (bif.add_f32, bif.add_f32x4))
-        times[case] = [bif.benchmark(kernel, *shape, replay=cases.card[case]).us.item() for kernel in kernels]
-    assert {case: narrow >= 1.1 * wide for case, (narrow, wide) in times.items()} == names["width_helps"]
-    times |= {"B": [ada.us.item()], "F": [bif.benchmark(bif.elu_f16x8_pack, replay="H200").us.item()]}
-    assert cases.us.to_dict() == pytest.approx({case: both[0] for case, both in times.items()}, rel=0.05)
-
-    assert "found" not in names and not set(names["limits"].values()) & set(cases.astype(str).to_numpy().flat)
-    with pytest.raises(bif.CourseError):
-        bif.predict(cases)
-    assert len(cell_of(assignments.source(DETECTIVE), "advice").source.split()) <= 120
+    assert not re.search(r"grading\.seed|SOLUTION|//>|# >|\": \"compute|Scalar \w+ keeps|\{\{\w", released)

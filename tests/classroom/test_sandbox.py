@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bytes_in_flight.support import files
+from bytes_in_flight.classroom import drawing
 from course import Course, said_by
 from machines import script
 
@@ -30,7 +30,8 @@ def seen_by_a_student(course, **variables):
     (course.home / "diary").write_text("Private.")
     paths = {
         "solution": course.root / "source/small/small.ipynb",
-        "installed solution": files.NOTEBOOKS / "assignments/1_softplus.ipynb",
+        "installed solution": drawing.template("1_softplus"),
+        "planted bugs": drawing.bug_hunt.__file__,
         "gradebook": course.root / "gradebook.db",
         "seed": course.root / "nbgrader_config.py",
         "classmate": course.place_small("classmate"),
@@ -56,7 +57,7 @@ def test_without_bubblewrap_grading_says_so_once_and_goes_on(tmp_path):
     folders = [folder for folder in os.environ["PATH"].split(os.pathsep) if not Path(folder, "bwrap").exists()]
     said, seen = seen_by_a_student(Course(tmp_path), PATH=os.pathsep.join(folders))
     assert said.count(WARNING) == 1 and "apt install bubblewrap" in said
-    assert seen == ["solution", "installed solution", "gradebook", "seed", "classmate", "home", "network"]
+    assert ", ".join(seen) == "solution, installed solution, planted bugs, gradebook, seed, classmate, home, network"
 
 
 def test_a_bubblewrap_that_cannot_start_is_quoted_once_and_grading_goes_on(tmp_path):

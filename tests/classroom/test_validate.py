@@ -21,9 +21,9 @@ def validated(folder, notebook, **variables):
 
 
 def exercise(number):
-    """A lesson's first code cell, its starter and its check, and then the folded solution's code."""
+    """A lesson's first code cell, its first starter and check, and then the folded solution's code."""
     notebook = nbformat.read(files.lessons()[number], as_version=4)
-    tagged = {tag: cell for cell in notebook.cells for tag in cell.metadata.get("tags", [])}
+    tagged = {tag: cell for cell in reversed(notebook.cells) for tag in cell.metadata.get("tags", [])}
     notebook.cells = [next(c for c in notebook.cells if c.cell_type == "code"), tagged["starter"], tagged["check"]]
     return notebook, re.search(r"```\S+\n(.*?)```", tagged["solution"].source, re.S)[1]
 

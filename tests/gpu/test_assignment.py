@@ -1,12 +1,14 @@
+import nbformat
 import pytest
 
 from bytes_in_flight import lessons
-from bytes_in_flight.support import files
+from bytes_in_flight.classroom import drawing
 
 pytestmark = pytest.mark.gpu
 
 
-def test_the_capstone_passes_and_plots_its_benchmark():
-    notebook = lessons.execute(files.NOTEBOOKS / "assignments/4_capstone.ipynb", {"BIF_PROGRESS": "0"})
+def test_the_capstone_passes_and_plots_its_benchmark(tmp_path):
+    nbformat.write(drawing.assignment("4_capstone", 1), tmp_path / "capstone.ipynb")
+    notebook = lessons.execute(tmp_path / "capstone.ipynb", {"BIF_PROGRESS": "0"})
     assert lessons.errors(notebook) == []
     assert "Measured live" in notebook.cells[-1].outputs[-1].data["text/plain"]

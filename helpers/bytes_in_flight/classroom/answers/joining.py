@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from . import cuda_text, python_text
@@ -26,6 +27,17 @@ def _cuda(question: Question, own: list[Piece]) -> Iterator[tuple[str, Sequence[
     heads = [piece for piece in own if piece.text.startswith(cuda_text.MAGIC) or cuda_text.MAGIC.startswith(piece.text)]
     tails = [piece for piece in own if piece not in heads]
     join = functools.partial(cuda_text.join, first_line=question.starter.lstrip().partition("\n")[0])
+
+    def with_further_functions(text: str, used: list[Piece]) -> tuple[str, list[Piece]]:
+        """Such as a launch function, which may itself be in pieces. What lies below the next head is that one's."""
+        end = min((other.number for other in heads if other.number > used[0].number), default=math.inf)
+        start = used[0].number if len(heads) > 1 else 0
+        for run in _runs(used[-1], [piece for piece in tails if piece not in used and start <= piece.number < end]):
+            more = functools.reduce(join, [piece.text for piece in run], "\n").lstrip("\n")
+            if cuda_text.adds_to(text, more):
+                return with_further_functions(f"{text}\n{more}", [*used, *run])
+        return text, used
+
     for head in heads:
         # Pieces above the head were moved there, unless they belong to another head.
         every_tail = [tails] if len(heads) == 1 and tails and tails[0].number < head.number else []
@@ -33,9 +45,7 @@ def _cuda(question: Question, own: list[Piece]) -> Iterator[tuple[str, Sequence[
             text, used = functools.reduce(join, [piece.text for piece in run], head.text), [head, *run]
             if cuda_text.length(text) is None:
                 continue
-            for piece in tails:
-                if piece not in used and piece.number == used[-1].number + 1 and cuda_text.adds_to(text, piece.text):
-                    text, used = f"{text}\n{piece.text}", [*used, piece]
+            text, used = with_further_functions(text, used)
             yield text, used
             tails = [piece for piece in tails if piece not in used]
             break

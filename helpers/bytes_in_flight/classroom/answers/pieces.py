@@ -55,6 +55,13 @@ def is_fragment(piece: Piece) -> bool:
     return not piece.owner and bool(has_code) and not is_whole
 
 
+def may_be_anyones(piece: Piece) -> bool:
+    """A fragment, or one that was given to an answer only because it lies below it."""
+    if piece.owner and not piece.label:
+        return not piece.owner.defined_in(piece.text)
+    return is_fragment(piece)
+
+
 def _continues(before: Piece, piece: Piece) -> bool:
     """Whether `piece` is the rest of an answer, and has lost its metadata to a merge or to another editor."""
     if not before.owner or not before.owner.is_code or piece.text.startswith("%%"):

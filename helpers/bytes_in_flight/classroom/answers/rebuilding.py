@@ -52,7 +52,7 @@ def rebuild(submitted: Sequence[Any], released: Any, originals: Mapping[str | No
     for question in asked:
         last_test = max((places[test] for test in question.tests), default=question.at)
         choice = choosing.choose(question, mended, last_test)
-        parts = [piece for piece in cut if piece.owner is question or pieces.is_fragment(piece)]
+        parts = [piece for piece in cut if piece.owner is question or pieces.may_be_anyones(piece)]
         if question.is_code and len(parts) > 1 and choice.text.split() != question.starter.split():
             text = f"The answer to {question.id} may be spread over several cells, and put together wrongly."
             choice.doubts.append((choosing.IF_NO_POINTS, text))

@@ -9,7 +9,7 @@ def _fraction(rng: Random, low: float, high: float, parts: int) -> float:
 
 
 def softplus(rng: Random) -> dict[str, object]:
-    return {"height": _fraction(rng, 0.51, 0.99, 1000)}  # Below 1, so that no answer overflows.
+    return {"height": _fraction(rng, 0.51, 0.99, 10000)}  # Below 1, so that no answer overflows.
 
 
 def bug_hunt(rng: Random) -> dict[str, object]:
@@ -24,7 +24,8 @@ def bug_hunt(rng: Random) -> dict[str, object]:
 
 def capstone(rng: Random) -> dict[str, object]:
     cost = _fraction(rng, 0.1, 0.9, 100)
-    return {"gain": _fraction(rng, 1.1, 3, 64), "launch_cost": cost, "gate_speedup": f"{(5 + 2 * cost) / (3 + cost):.4f}"}
+    speedup = (5 + 2 * cost) / (3 + cost)
+    return {"gain": _fraction(rng, 1.1, 3, 64), "launch_cost": cost, "gate_speedup": f"{speedup:.4f}"}
 
 
 def layout(rng: Random) -> dict[str, object]:

@@ -83,15 +83,16 @@ def _cases(rng: Random) -> dict[str, object]:
 
 def _image(rng: Random) -> dict[str, object]:
     width, channels, top, left = rng.randrange(201, 999), rng.randint(3, 7), rng.randint(2, 40), rng.randint(1, 9)
-    first = (top * width + left) * channels
+    first, lanes = (top * width + left) * channels, rng.randint(12, 31)
     return {
         "height": rng.randrange(100, 999),
         "width": width,
         "channels": channels,
         "top": top,
         "left": left,
+        "lanes": lanes,
         "first_position": first,
-        "first_sectors": len({(first + 2 * channels * lane) // 16 for lane in range(32)}),
+        "first_sectors": len({(first + 2 * channels * lane) // 16 for lane in range(lanes)}),
     }
 
 
