@@ -15,7 +15,9 @@ READY := .venv/ready-$(if $(PINS),$(notdir $(PINS)),newest)
 endif
 BIF := "$(PYTHON)" -m bytes_in_flight
 PYTEST := "$(PYTHON)" -m pytest
-NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_PROGRESS=0
+# Tests leave your own recordings and passed exercises alone.
+OWN_DATA := XDG_DATA_HOME="$(CURDIR)/build/test-data"
+NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_PROGRESS=0 $(OWN_DATA)
 
 .PHONY: lab setup lint test test-notebooks test-gpu record bench outputs site pins
 
@@ -48,7 +50,7 @@ test-notebooks: setup
 test-gpu: setup
 	@$(BIF) doctor | grep -q '^mode  *live' || { $(BIF) doctor; echo "make test-gpu needs a GPU that works."; exit 1; }
 	$(PYTEST) -m gpu tests/gpu tests/test_ops_in_torch.py $(GPU_TESTS)
-	$(PYTEST) --nbval-lax --nbval-current-env notebooks/[0-9][0-9]_*.ipynb $(GPU_NOTEBOOKS)
+	$(OWN_DATA) $(PYTEST) --nbval-lax --nbval-current-env notebooks/[0-9][0-9]_*.ipynb $(GPU_NOTEBOOKS)
 
 record: setup
 	$(BIF) record --output helpers/bytes_in_flight/recordings

@@ -1,11 +1,14 @@
 """The assignments as notebooks in memory, and a small one that grades quickly."""
 
+import ast
 import copy
 import functools
 
 from nbformat import v4
 from nbgrader.preprocessors import ClearHiddenTests, LockCells
+from nbgrader.utils import is_grade, is_solution
 
+from bytes_in_flight import grading, magic
 from bytes_in_flight.classroom import drawing
 from bytes_in_flight.classroom.starters import ClearCudaSolutions
 
@@ -62,3 +65,27 @@ def typed_in(starter, solution):
 
 def solved(name):
     return typed_in(released(name), source(name))
+
+
+def run(source, names):
+    """Run a cell in this process. Gives the value of its last line."""
+    if source.startswith("%%cuda"):
+        return magic.run_cell(*source.removeprefix("%%cuda").split("\n", 1), names)
+    *body, last = ast.parse(source.replace("bif.setup()", "")).body
+    exec(compile(ast.Module(body, []), "cell", "exec"), names)
+    return (eval if isinstance(last, ast.Expr) else exec)(ast.unparse(last), names)
+
+
+def points(questions, answers):
+    """What the test cells of the instructor's notebook give these answers. It takes a third of nbgrader's time."""
+    names, earned = {}, []
+    for question, answer in zip(questions.cells, answers.cells, strict=True):
+        if question.cell_type == "code" and not is_grade(question):
+            run((answer if is_solution(question) else question).source, names)
+        elif question.cell_type == "code":
+            try:
+                part = run(question.source, names)
+                earned.append(question.metadata.nbgrader.points if part is None else part)
+            except (AssertionError, grading.NotYet):
+                earned.append(0)
+    return earned

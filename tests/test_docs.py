@@ -30,7 +30,7 @@ def test_the_api_page_has_every_public_name():
 def test_the_site_builds_with_search_and_without_the_assignments(tmp_path):
     assert site.build(tmp_path / "site") == 0
     pages = list((tmp_path / "site").rglob("*.html"))
-    assert len([page for page in pages if page.parent.name == "notebooks"]) == 11
+    assert len([page for page in pages if page.parent.name == "notebooks"]) == 16
     assert "coalesc" in (tmp_path / "site/searchindex.js").read_text()
     assert not any(b"log1pf" in path.read_bytes() for path in (tmp_path / "site").rglob("*") if path.is_file())
 

@@ -5,11 +5,14 @@ import json
 import re
 
 import pytest
+import torch
 
 import bytes_in_flight as bif
 from bytes_in_flight import lessons, magic
 from bytes_in_flight.practice import attempts
 from bytes_in_flight.practice.catalog import EXERCISES, KernelExercise
+from bytes_in_flight.spec import accuracy, catalog
+from bytes_in_flight.spec.problem import ordinary
 from bytes_in_flight.support import files
 from support import bif_command
 
@@ -128,7 +131,7 @@ def test_the_starter_fails_and_the_solution_passes(name):
     if getattr(EXERCISES[name], "goals", ()):
         assert "is right, and meets" in repr(starter)
     verdict = bif.check_answer(solution(name))
-    assert verdict and listed(name) == "✓ passed", verdict
+    assert verdict and listed(name) == "✓ passed" and "Warning" not in repr(verdict), verdict
     if getattr(EXERCISES[name], "goals", ()):
         slow, fast = verdict.attempts.us[:2]
         assert fast < slow
@@ -150,6 +153,56 @@ def test_in_lesson_8_the_learner_beats_torchs_measured_time():
 def test_a_kernel_that_gives_up_on_large_arrays_meets_no_goal():
     verdict = bif.check_answer(solution("my_fused", "(n + 1023) / 1024", "n > 9999999 ? 1024 : (n + 1023) / 1024"))
     assert not verdict and "not the exercise's own shape" in repr(verdict) and listed("my_fused") == "not yet"
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "advice"),
+    [
+        ("my_transpose", ("(rows + 31) / 32", "(rows + 7) / 8"), "75% of its 262,144 blocks have no element"),
+        ("my_sum", ("block_sum", "warp_sum", "threadIdx.x == 0", "threadIdx.x % 32 == 0"), "before each atomic"),
+        ("my_fused", ("(n + 1023) / 1024", "(n / 4 + 255) / 256"), "round each division up"),
+        (
+            "my_rms_norm",
+            ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"),
+            "total in float",
+        ),
+        ("my_rms_norm", ("min(cols, (8 - blockIdx.x * cols % 8) % 8)", "min(cols, 7)"), "different types"),
+        ("my_transpose", ("__shared__ ", ""), "declare it __shared__"),
+        ("wide_relu", ("float4 v =", "float4 x ="), "hides the pointer"),
+        ("my_hardswish", ("fminf(fmaxf(v + 3.0f, 0.0f), ", "clamp(v + 3.0f, 0.0f, "), "no clamp"),
+        ("elu_backward", ("torch.where(x > 0, grad, ", "grad if x > 0 else ("), "torch.where"),
+    ],
+)
+def test_other_slips_that_learners_make(name, edits, advice):
+    verdict = bif.check_answer(solution(name, *edits))
+    assert not verdict and advice in repr(verdict) and "site-packages" not in repr(verdict), verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "kind"),
+    [
+        (
+            "my_softmax",
+            ("-FLT_MAX", "-INFINITY", "expf(top - row_top)", "(total ? expf(top - row_top) : 0)"),
+            "masked_rows",
+        ),
+        ("my_rms_norm", ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"), "lost_digits"),
+        ("my_bias_add", ("blockIdx.x", "blockIdx.y", "<<<rows", "<<<dim3(1, rows)"), "tall_grid"),
+    ],
+)
+def test_a_right_answer_that_a_model_would_break_is_warned(name, edits, kind):
+    report = bif.check(solution(name, *edits), gpu=False)
+    assert report and [warning.kind for warning in report.warnings] == [kind], report
+
+
+def test_a_chosen_block_is_named_as_the_reason_why_launch_was_not_called():
+    kernel = defined("my_bias_add", in_the_lessons()["my_bias_add"][1]).using(block=1024)
+    with pytest.raises(bif.CourseError, match="change the block inside launch"):
+        bif.benchmark(kernel, replay="H100")
+
+
+def test_the_profiler_does_not_blame_weights_that_the_caches_hold():
+    assert "make fewer passes" in bif.profile(solution("my_rms_norm"), (2048, 50257)).advice
 
 
 def test_the_cuda_line_cannot_change_the_question():
@@ -185,3 +238,25 @@ def test_a_damaged_or_unwritable_scorecard_spoils_no_verdict(tmp_path):
     assert json.loads((folder / "gb_per_s.json").read_text()) == {"format": 1, "passed": True, "goals": 0}
     verdict = bif.check_answer(solution("fastest_us"))
     assert verdict and "cannot be written" in repr(verdict)
+
+
+@pytest.mark.parametrize("name", ["bias_add", "elu_grad", "silu_and_mul"])
+def test_the_exercises_own_ops_are_what_torch_computes(name):
+    op, dtype = catalog.find_op(name), catalog.find_dtype("f32")
+    inputs = ordinary(op, dtype, (5, 24)).inputs
+    out = torch.empty(accuracy.exact(op, inputs).shape)
+    op.notes.in_torch(torch, *map(torch.from_numpy, inputs), out)
+    assert len(accuracy.wrong_elements(op, dtype, inputs, out.numpy())) == 0
+
+
+def test_an_edited_copy_leaves_the_original_and_refuses_text_that_is_not_there():
+    kernel = solution("my_relu")
+    copy = kernel.edited(RELU, "x[i]", name="mine")
+    assert copy.name == "mine" and RELU in kernel.source.text and bif.check(kernel) and not bif.check(copy)
+    with pytest.raises(bif.CourseError, match="has no 'absent' to replace"):
+        kernel.edited("absent", "", name="mine")
+
+
+def test_a_kernel_that_only_a_gpu_can_time_is_left_out_and_named():
+    table = bif.benchmark([solution("my_transpose"), bif.transpose_f32_torch], (1000, 3000), replay="H100")
+    assert table.variant.tolist() == ["my_transpose"] and "transpose_f32_torch is left out" in repr(table)

@@ -50,3 +50,11 @@ def test_stacked_panels_keep_each_bar_over_its_own_label():
     assert panels[0].get_xlim() == panels[1].get_xlim()
     for bar in (*panels[0].patches, *panels[1].patches):
         assert labels[round(bar.get_center()[0])] == "{0}×{0}".format(int(bar.get_height()))
+
+
+def test_each_card_gets_its_own_ceiling():
+    both = pd.concat([bif.benchmark(PAIR, (4096, 4096), replay=name) for name in ("H100", "H200")], ignore_index=True)
+    drawn = bif.plot(both, "of_peak", "gpu").figure.axes[0].collections
+    (lines,) = (part for part in drawn if "own ceiling" in part.get_label())
+    ceilings = [gpu.ceiling_gb_per_s / gpu.peak_gb_per_s for gpu in map(bif.gpu, ("H100", "H200"))]
+    assert [segment[0][1] for segment in lines.get_segments()] == pytest.approx(ceilings)

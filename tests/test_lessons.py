@@ -9,9 +9,12 @@ import pytest
 import bytes_in_flight as bif
 from bytes_in_flight import lessons
 from bytes_in_flight.running.tracing import trace
+from bytes_in_flight.spec.cards import find_card
 from bytes_in_flight.support import files
 from support import ROOT, TEACHING, python
 
+# The README lists this as a limit. Once a lesson is recorded, the tests demand that it leaves the list.
+NOT_YET_RECORDED = {path.stem for path in files.lessons()[10:]}
 every_lesson = pytest.mark.parametrize("path", files.lessons(), ids=lambda path: path.stem)
 
 
@@ -43,8 +46,9 @@ def test_it_has_a_prediction_a_figure_and_nothing_of_the_machine_that_ran_it(pat
 
 @every_lesson
 def test_none_of_its_timings_has_gone_stale_and_become_an_estimate(path):
-    cells = [cell for cell in lessons.read(path).cells if "bif.profile(" not in cell.source]
-    assert [cell.source for cell in cells if "ESTIMATE" in str(cell.get("outputs"))] == []
+    cells = [c for c in lessons.read(path).cells if not re.search(r"bif\.(profile|check_answer)\(", c.source)]
+    estimated = [cell.source for cell in cells if "ESTIMATE" in str(cell.get("outputs"))]
+    assert bool(estimated) == (path.stem in NOT_YET_RECORDED), estimated
 
 
 def test_every_kernel_is_checked_in_some_lesson():
@@ -71,6 +75,22 @@ def test_a_kernel_in_a_cell_moves_data_as_the_courses_variant_does(lesson, name,
         assert moves(theirs, n) == moves(ours, n)
 
 
+@pytest.mark.parametrize(("card", "tflops"), [("V100", 15.7), ("A100", 19.5), ("T4", 8.1), ("H100", 66.9)])
+def test_lesson_2s_roof_is_the_datasheets(card, tflops):
+    (cell,) = (c for c in lessons.read(files.lessons()[2]).cells if c.source.startswith("lanes = "))
+    names = {"gpu": find_card(card)}
+    exec(cell.source.partition("ridge")[0], names)
+    assert names["top"] == pytest.approx(tflops, rel=0.05)
+
+
+def test_lesson_5s_other_promise_gives_a_128_bit_load():
+    source = """__global__ void k(const float* p, float* out, int64_t n) {
+      auto x = static_cast<const float*>(__builtin_assume_aligned(p, 16)) + 4 * threadIdx.x;
+      out[threadIdx.x] = x[0] + x[1] + x[2] + x[3];
+    }"""
+    assert "LDG.E.128" in repr(bif.sass(bif.Kernel(source, "copy"), memory_only=True))
+
+
 @pytest.mark.parametrize("change", ["none", "a number", "a figure's data", "a cleared cell"])
 def test_a_changed_result_or_a_cleared_cell_turns_the_tests_red(tmp_path, change):
     notebook = lessons.read(files.lessons()[0])
@@ -87,7 +107,7 @@ def test_a_changed_result_or_a_cleared_cell_turns_the_tests_red(tmp_path, change
     assert bool(run.returncode or not_as_run(notebook)) == (change != "none"), run.stdout
 
 
-@every_lesson
+@pytest.mark.parametrize("path", [p for p in files.lessons() if p.stem not in NOT_YET_RECORDED], ids=lambda p: p.stem)
 def test_it_replays_the_h200_with_no_compiler_at_all(path, tmp_path):
     bare = {"BIF_CUDA_HOME": str(tmp_path), "CXX": "absent", "BIF_REPLAY": "H200", "BIF_PROGRESS": "0"}
     notebook = lessons.execute(path, bare)

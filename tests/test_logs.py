@@ -131,3 +131,8 @@ def test_an_impossible_time_and_a_slow_baseline_are_pointed_out():
 def test_a_logs_text_stays_text_in_a_notebook():
     page = bif.explain(LOG + "out_f32: &lt;script&gt; time:?", "add").verdict._repr_html_()
     assert "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_a_kernel_in_place_of_a_log_is_pointed_to_the_profiler():
+    with pytest.raises(bif.CourseError, match="use profile"):
+        bif.explain(bif.add_f32)

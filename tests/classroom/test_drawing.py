@@ -5,11 +5,11 @@ import re
 
 import nbformat
 import pytest
-from nbgrader.utils import is_grade, is_solution
 
 import assignments
 import bytes_in_flight as bif
-from bytes_in_flight import grading, magic
+from assignments import points, run
+from bytes_in_flight import grading
 from bytes_in_flight.classroom import drawing
 from bytes_in_flight.classroom.drawing import bug_hunt, constants, detective
 from course import cell_of
@@ -18,36 +18,16 @@ from support import bif_command
 HUNT, DETECTIVE = "2_bug_hunt", "3_detective"
 
 
-def run(source, names):
-    if source.startswith("%%cuda"):
-        magic.run_cell(*source.removeprefix("%%cuda").split("\n", 1), names)
-    else:
-        exec(source.replace("bif.setup()", ""), names)
-
-
-def passed(questions, answers):
-    """The test cells of one notebook that the answers of another pass. Those with partial credit are left out."""
-    names, found = {}, []
-    for question, answer in zip(questions.cells, answers.cells, strict=True):
-        if question.cell_type != "code" or (name := question.metadata.nbgrader.grade_id) in ("counters", "benchmark"):
-            continue
-        try:
-            run((answer if is_solution(question) else question).source, names)
-            found += [name] * (is_grade(question) and "\nlen(" not in question.source)
-        except (AssertionError, grading.NotYet):
-            assert is_grade(question)
-    return found
-
-
 @pytest.mark.parametrize("name", assignments.NAMES)
 def test_another_courses_solutions_earn_nothing(name):
-    assert passed(drawing.assignment(name, 2), assignments.source(name)) == []
+    earned = points(drawing.assignment(name, 2), assignments.source(name))
+    assert not any(earned[:5] if name == DETECTIVE else earned)  # A letter may name a case in both courses.
 
 
 def test_the_detectives_tests_agree_with_its_solutions_for_any_seed():
     for seed in range(40):
         notebook = drawing.assignment(DETECTIVE, seed)
-        assert len(passed(notebook, notebook)) == 5, seed
+        assert points(notebook, notebook) == [2, 3, 2, 2, 2, 6, 4], seed
         assert len(cell_of(notebook, "advice").source.split()) <= 120
 
 

@@ -178,6 +178,11 @@ SUBMISSIONS = {
 }
 
 
+# These go through nbgrader, as the whole of the detective does.
+THROUGH_NBGRADER = {(SOFTPLUS, "cannot be judged, and the tools of part 2"), (CAPSTONE, "the model")}
+THROUGH_NBGRADER |= {(DETECTIVE, student) for student in SUBMISSIONS[DETECTIVE]}
+
+
 def of(assignment):
     return pytest.mark.xdist_group(assignment)
 
@@ -210,7 +215,22 @@ def graded(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("assignment", "student"),
-    [pytest.param(name, student, marks=of(name)) for name, students in SUBMISSIONS.items() for student in students],
+    [
+        (name, student)
+        for name in SUBMISSIONS
+        for student in SUBMISSIONS[name]
+        if (name, student) not in THROUGH_NBGRADER
+    ],
+)
+def test_what_the_test_cells_give(assignment, student):
+    notebook, (edits, points) = assignments.solved(assignment), SUBMISSIONS[assignment][student]
+    for edit in edits:
+        replace(notebook, *edit)
+    assert assignments.points(assignments.source(assignment), notebook) == points
+
+
+@pytest.mark.parametrize(
+    ("assignment", "student"), [pytest.param(*pair, marks=of(pair[0])) for pair in sorted(THROUGH_NBGRADER)]
 )
 def test_the_points(graded, assignment, student):
     course, (_, points) = graded(assignment, student), SUBMISSIONS[assignment][student]

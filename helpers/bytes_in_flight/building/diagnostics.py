@@ -10,7 +10,16 @@ _MESSAGE = re.compile(
     r"(?:catastrophic |fatal )?error(?: #[\w-]+)?: (?P<text>.*)(?P<context>(?:\n +.*)*)",
     re.M,
 )
+_CANDIDATE = re.compile(r' +function (template )?".*\(declared at line \d+ of /')  # An overload in a system header.
 _MOST_MESSAGES = 5
+# For messages that do not name their cause. Each pattern sees the message and the line that it quotes.
+_HINTS = {
+    r'more than one instance of overloaded function "(min|max)"': (
+        "Its two arguments have different types. Cast one, as in min(int64_t(a), b), or for floats use fminf and fmaxf."
+    ),
+    r'identifier "clamp" is undefined': "CUDA has no clamp. Write fminf(fmaxf(x, low), high).",
+    r"invalid type conversion\s+\w+ (\w+) = [^;\n]*\(\1\)": "The new variable hides the pointer. Rename it.",
+}
 EXPORT_LABEL = "bif_export"  # The #line name of the generated text that follows a kernel.
 
 
@@ -47,8 +56,10 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
         file = message["file"].rsplit("/", 1)[-1]
         place = f"line {line}" if file == label else f"{file}, line {line}"
         first_line = first_line or (line if file == label else None)
-        context = "\n".join(part[:200] for part in message["context"].split("\n")[:3])
-        shown.append(f"{place}: {message['text'][:300]}{context}")
+        quoted = [part for part in message["context"].split("\n") if not _CANDIDATE.match(part)]
+        text = message["text"][:300] + "\n".join(part[:200] for part in quoted[:3])
+        hints = (f"\n{hint}" for pattern, hint in _HINTS.items() if re.search(pattern, text))
+        shown.append(f"{place}: {text}{''.join(hints)}")
     if len(own) > _MOST_MESSAGES:
         shown.append(f"...and {len(own) - _MOST_MESSAGES} more. Mend the first: the rest often follow from it.")
     if missing := list(dict.fromkeys(re.findall(rf"{MISSING} ([\w./-]+)", log))):

@@ -13,6 +13,7 @@ from .declarations import Declaration, Words, split_at_commas, words_of
 from .parameters import Misfit, Parameter
 
 LAUNCH = "launch"
+_BLOCK_CHOSEN = "A chosen block size takes its place. To keep your own grid, change the block inside launch."
 _BLOCK_NAME = re.compile(r"(?i)(k|num_?|n_?)?(threads?(_?per_?block)?|block_?(size|dim|threads)?(_?x)?|tpb|nt|bs)")
 _WIDTH_NAME = re.compile(r"(?i)k?(vec\w*|pack\w*|\w*per_?thread|width|unroll\w*|items|ilp|coarse\w*)")
 
@@ -201,6 +202,8 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
             f"{chosen[0].name} does not fit {request.op.name} in {request.dtype.name}. {reason} "
             f"These parameters would fit, under any names: {signature}."
         ) from None
+    if launches and request.block_is_chosen:
+        return dataclasses.replace(found, passed_over=_BLOCK_CHOSEN)
     if launches and by_default and not wanted:
         try:
             _best_overload(launches, declarations, request)

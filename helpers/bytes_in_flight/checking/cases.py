@@ -17,7 +17,7 @@ LARGE_N = 70_001
 _SHAPES = [(1, 1), (2, 3), (5, 7), (32, 32), (33, 65), (3, 256), (100, 37), (300, 8), (3, 1025), (64, 160), (2, 4100)]
 _MORE_SHAPES = [(1, 2), (2, 1), (3, 2), (4, 4), (8, 8), (1, 33), (33, 1), (31, 33), (64, 32), (2, 255), (2, 257)]
 _MORE_SHAPES += [(2, 1024), (1030, 3), (3, 2048), (3, 2501), (130, 136)]
-_VALUES_SHAPE = (6, 200)
+_VALUES_SHAPE, _MASKED_SHAPE = (6, 200), (2, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +161,13 @@ class Cases:
             "a NaN whose sign bit is set": np.where(place == 37, np.copysign(np.nan, -1), first),
         }
         return (self._case("values", sizes, [values, *rest], about=about) for about, values in kinds.items())
+
+    def masked(self) -> Case:
+        """As attention masks its scores. The first row keeps its start, and the others their ends."""
+        sizes = self.sized(_MASKED_SHAPE).sizes
+        first, *rest = self._ordinary(sizes)
+        first[0, 10:] = first[1:, :-10] = -np.inf
+        return self._case("values", sizes, [first, *rest], about="most of each row masked with −∞")
 
     def _offsets(self) -> Iterator[Case]:
         count = self.op.inputs + 1

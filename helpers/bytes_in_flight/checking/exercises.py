@@ -117,4 +117,8 @@ def _formula(name: str, function: Callable[..., Any]) -> Feedback:
 def judge(name: str, function: Callable[..., Any]) -> Feedback:
     """Try an exercise's function on a few inputs."""
     special = {"offset": _flat_offset, "elu_backward": _gradient}
-    return special[name](function) if name in special else _formula(name, function)
+    try:
+        return special[name](function) if name in special else _formula(name, function)
+    except Exception as error:
+        hint = " x is a whole tensor, so choose with torch.where, and not with if." * ("Boolean value" in str(error))
+        return Feedback(False, f"{name} raised {type(error).__name__}: {str(error).rstrip('.')}.{hint}")

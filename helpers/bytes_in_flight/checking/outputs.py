@@ -51,9 +51,12 @@ def why_unwritten(recipe: Recipe, trials: Sequence[Trial]) -> str:
     if all(any(one.case.offsets) for one, _ in gaps):
         return "the path for offset arrays must cover every element too."
     width, length = _tail_width(recipe, gaps), "n" if len(case.sizes) == 1 else "a row's length"
-    if width and width <= max(16, recipe.per_thread):
+    # A missing tail spoils most sizes. A grid that is rounded down spoils only those just past a block's edge.
+    is_rare = recipe.launches_itself and recipe.op.elementwise and 3 * len(gaps) < len(trials)
+    if width and width <= max(16, recipe.per_thread) and not is_rare:
         return f"the last thread needs a tail, for what is left when {length} is not a multiple of {width}."
-    if recipe.op.elementwise and all(one.case.n - at[0] <= max(16, recipe.per_thread) for one, at in gaps):
+    is_at_the_end = all(one.case.n - at[0] <= max(16, recipe.per_thread) for one, at in gaps)
+    if recipe.op.elementwise and is_at_the_end and not is_rare:
         return "the bounds test stops early. Check < against <=, and that the tail reaches n."
     if not recipe.op.elementwise or recipe.launches_itself:
         grid = f" With {case.n:,} elements the launch was {launches[-1][0]}{launches[-1][1]}." if launches else ""
@@ -68,9 +71,11 @@ def why_unwritten(recipe: Recipe, trials: Sequence[Trial]) -> str:
 def _is_far_off(recipe: Recipe, trials: Sequence[Trial]) -> bool:
     """On ordinary values. A wrong formula may be close at the first element that it spoils."""
     ordinary = [trial for trial in trials if len(trial.wrong) and trial.case.group != "values"]
-    if not recipe.op.elementwise or not ordinary:
+    if not ordinary:
         return False
     trial = max(ordinary, key=lambda one: len(one.wrong))
+    if not recipe.op.elementwise:
+        return not accuracy.are_close(recipe.op, trial.case.inputs, trial.result.out, trial.wrong)
     want = accuracy.exact(recipe.op, trial.case.inputs)[trial.wrong]
     return bool((np.abs(trial.result.out[trial.wrong].astype(float) - want) > 0.1 * np.maximum(1, np.abs(want))).any())
 

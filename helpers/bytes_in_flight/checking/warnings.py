@@ -11,8 +11,9 @@ from ..simulating import wording
 from ..simulating.device import Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import Kind
+from ..spec import accuracy
 from ..spec.fault import Fault
-from ..spec.op import Sizes
+from ..spec.op import CourseOp, Sizes
 from ..spec.problem import array_labels
 from .trials import Trial, Trials
 
@@ -20,6 +21,7 @@ _MOST_READS = 16  # Of each element. Three passes over a row are ordinary.
 _PROBE_TICKS = 10**8
 # A size at which no index overflows, one past what an int holds, and one past an unsigned.
 _COUNTS = (2**24, 2**31 + 2**24, 2**32 + 2**24)
+_LONG_ROW, _TALL = 2**16, 2**16
 
 
 def _repeated_work(trials: Sequence[Trial]) -> Iterator[Fault]:
@@ -151,6 +153,29 @@ def _lost_digits(trials: Sequence[Trial]) -> Iterator[Fault]:
             return
 
 
+def _beyond_the_cases(trials: Trials) -> Iterator[Fault]:
+    """Matrices that a model may bring, and that a kernel may fairly leave out."""
+    kernel, op = trials.kernel, trials.kernel.op
+    if len(op.sizes) != 2:
+        return
+    if isinstance(op, CourseOp) and "masked" in op.notes.advice:
+        trial = trials.run(trials.cases.masked())
+        if len(trial.wrong):
+            yield Fault(
+                "masked_rows", f"{trial.case.setting}, as in attention, it is wrong. {op.notes.advice['masked']}"
+            )
+    if op.works_along_rows and not op.elementwise and kernel.recipe.dtype.size == 2:
+        case = trials.cases.sized((1, _LONG_ROW))
+        long = trials.run(case) if trials.likely_ticks(case) < _PROBE_TICKS else None
+        if long and len(long.wrong) and accuracy.are_close(op, case.inputs, long.result.out, long.wrong):
+            yield Fault("lost_digits", f"{case.setting}, the answers drift. Keep every total in float.")
+    if kernel.recipe.launches_itself and ROWS not in kernel.entry.roles:
+        execution = kernel.sample(op.sizes_for((_TALL, 8)), Settings(_PROBE_TICKS, blocks=lambda _: range(1)))
+        if any(fault.kind == "launch" and "65,535" in fault.message for fault in execution.faults):
+            text = f"with {_TALL:,} rows a GPU would refuse the launch, since a grid's y and z end at 65,535."
+            yield Fault("tall_grid", f"{text} Take the row from blockIdx.x, which may reach 2^31 − 1.")
+
+
 def gather(trials: Trials, passed: bool) -> list[Fault]:
     """Some can be told only of a kernel that is right."""
     kernel, done = trials.kernel, trials.done
@@ -160,5 +185,5 @@ def gather(trials: Trials, passed: bool) -> list[Fault]:
         found += [wording.early_return(one, kernel.recipe.source) for one in returns]
         found += [*_repeated_work(done), *_lost_digits(done)]
         if not any(warning.kind == "repeated_work" for warning in found):
-            found += [*_wrong_in_place(trials), *_overflow(kernel)]
+            found += [*_wrong_in_place(trials), *_overflow(kernel), *_beyond_the_cases(trials)]
     return list({warning.kind: warning for warning in reversed(found)}.values())[::-1]

@@ -36,6 +36,13 @@ def _coalesce(lines: Lines, whole: Costs) -> str:
     )
 
 
+def _scatters(seen: Observed) -> bool:
+    """Whether sectors are wasted on the way to DRAM, and not only on some weights that the caches hold."""
+    r = seen.requests
+    weight = r.weight * seen.on_large_arrays(seen.sizes.sum())
+    return bool(weight @ r.used < 0.75 * SECTOR_BYTES * (weight @ r.sectors))
+
+
 def _unconflict(lines: Lines, whole: Costs) -> str:
     if whole.bank_conflicts < 0.3 * (whole.shared_load_wavefronts + whole.shared_store_wavefronts) + 1:
         return ""
@@ -117,10 +124,15 @@ def advise(lines: dict[int | None, Costs], seen: Observed, timing: Timing) -> st
             f"Let threads share the work, and not each do it all: the kernel loads over {int(repeats):,} times as many "
             f"bytes as the arrays hold, above all in {where}."
         )
+    if seen.idle_share > 0.4 and limit in ("instructions", "block launches", "latency"):
+        return (
+            f"Size the grid by what one block takes: about {seen.idle_share:.0%} of its "
+            f"{seen.launch.blocks:,} blocks have no element to work on."
+        )
     if seen.launch.threads < WARP and limit == "latency":
         return f"Use blocks of 256 threads, and enough of them to fill the card: a warp has {WARP} lanes."
     if timing.reread_bytes > 0.15 * timing.dram_bytes and timing.limits["DRAM bandwidth"] > 0.6 * timing.us:
-        return _coalesce(lines, whole) or (
+        return (_scatters(seen) and _coalesce(lines, whole)) or (
             "Keep the data in registers or shared memory between passes, or make fewer passes: "
             f"{timing.reread_bytes / 1e6:,.0f} MB leave the caches and go through DRAM again."
         )

@@ -86,11 +86,17 @@ class Estimator:
         op, dtype, name = kernel.op, self.recipe.dtype, self.recipe.name
         problem = ordinary(op, dtype, shape)
         result = on_cpu.sound_result(kernel, problem, Settings(budget=_TRIAL_TICKS, prints=0))
-        if wrong := len(accuracy.wrong_elements(op, dtype, problem.inputs, result.out)):
-            raise KernelError(
-                f"{name} gets {wrong:,} of {result.out.size:,} elements wrong at {shape_name(shape)}, on the virtual "
-                "GPU. Run bif.check on it, or `bif check`."
-            )
+        if not len(wrong := accuracy.wrong_elements(op, dtype, problem.inputs, result.out)):
+            return
+        cure = "Run bif.check on it, or `bif check`."
+        if kernel.entry.passed_over:
+            cure = f"Its own launch was not called. {kernel.entry.passed_over}"
+        elif not op.elementwise and accuracy.are_close(op, problem.inputs, result.out, wrong):
+            cure = "They are close. Keep every total in float, and check that each element counts exactly once."
+        raise KernelError(
+            f"{name} gets {len(wrong):,} of {result.out.size:,} elements wrong at {shape_name(shape)}, on the virtual "
+            f"GPU. {cure}"
+        )
 
     def doubt(self, shape: Shape) -> KernelError | None:
         """What goes wrong in a whole run on a smaller shape of the same kind. A sample cannot show a wrong answer."""

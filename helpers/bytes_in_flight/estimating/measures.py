@@ -14,7 +14,6 @@ from ..spec.catalog import SECTOR_BYTES, WARP, Shape
 from .estimator import Estimator
 from .requests import Requests
 
-_SMALL = 64  # An array this many times smaller than the largest, such as a bias, stays in the caches.
 _IN_DOUBLE = re.compile(r"^D(ADD|MUL|FMA|SETP)|F64")
 Column = Callable[[Requests], np.ndarray]
 
@@ -39,7 +38,7 @@ class Counter:
         by_line: dict[int | None, float] = {None: 0.0}
         for seen in self.estimate.observation.launches:
             r = seen.requests
-            chosen = r.is_shared if shared else ~r.is_shared & (seen.sizes[r.array] * _SMALL >= self._least_bytes)
+            chosen = r.is_shared if shared else seen.on_large_arrays(self._least_bytes)
             amounts = r.weight * column(r) * chosen * (True if touch is None else r.touch == touch)
             for site, amount in zip(r.site.tolist(), amounts.tolist(), strict=True):
                 line = self._line_of(site)
@@ -125,7 +124,9 @@ class Measure:
 
 MEASURES = {
     "sector_use": Measure(Counter.sector_use, "Use at least {} of each sector", "{:.0%}"),
-    "wide_share": Measure(Counter.wide_share, "Move at least {} of the bytes in 128-bit accesses", "{:.0%}"),
+    "wide_share": Measure(
+        Counter.wide_share, "Use 128-bit accesses for {} of the loads' bytes, and of the stores'", "{:.0%}"
+    ),
     "traffic": Measure(Counter.traffic, "Load and store at most {} the bytes that the op needs", "{:.2f}×", True),
     "bank_passes": Measure(Counter.bank_passes, "Make at most {} the fewest passes of the banks", "{:.1f}×", True),
     "elements_per_atomic": Measure(
@@ -133,6 +134,6 @@ MEASURES = {
     ),
     "instructions": Measure(Counter.instructions, "Run at most {} instructions for each element", "{:,.0f}", True),
     "doubles": Measure(Counter.doubles, "Run at most {} instructions in double for each element", "{:,.0f}", True),
-    "in_flight_kib": Measure(Counter.in_flight_kib, "Keep at least {} in flight on each SM", "{:,.0f} KiB"),
+    "in_flight_kib": Measure(Counter.in_flight_kib, "Keep at least {} in flight on each SM, on average", "{:,.0f} KiB"),
     "of_ceiling": Measure(Counter.of_ceiling, "Reach an estimated {} of the H100's ceiling", "{:.0%}"),
 }

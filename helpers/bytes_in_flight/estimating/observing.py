@@ -14,6 +14,7 @@ from . import caches, requests, sass, schedule
 from .sampling import Sample, Sampler
 
 _VALUES = (-3.0, 3.0)  # Of both signs, so that warps split where they would on real data.
+_SMALL = 64  # Times fewer bytes than the whole, as a bias has.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Observed:
     plan: schedule.Plan  # Of the sample's busiest block, as `reuse` is.
     reuse: caches.Reuse
     busy_share: float  # The mean block's work over that block's.
+    idle_share: float  # Of the blocks: those that touch no array.
+
+    def on_large_arrays(self, whole_bytes: float) -> np.ndarray:
+        """Marks the requests to global memory, but for those to an array so small that it stays in the caches."""
+        return ~self.requests.is_shared & (self.sizes[self.requests.array] * _SMALL >= whole_bytes)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,7 @@ def _observed(kernel: VirtualKernel, sample: Sample) -> Observed:
         plan=plan,
         reuse=caches.reuse(log[log["block"] == busiest], code.bursts),
         busy_share=float(np.average(work, weights=sample.stands_for) / work[busiest]),
+        idle_share=float(np.average(np.bincount(log["block"], minlength=count) == 0, weights=sample.stands_for)),
     )
 
 

@@ -119,7 +119,7 @@ class _Answerer:
                 rows.append({**recorded[0], "source": self.source.label} if recorded else {})
                 refusals.append(refusal)
                 if not recorded:
-                    self.notes[f"{kernel.name} is left out, since only a GPU can time it"] = None
+                    self.notes[f"{kernel.name} is left out where only a GPU can time it"] = None
         if not any(rows):
             raise refusals[0]
         return rows

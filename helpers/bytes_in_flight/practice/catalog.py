@@ -28,6 +28,10 @@ class KernelExercise(Exercise):
 
 _WHOLE_SECTORS = Goal("sector_use", 0.9, "Give neighbouring threads neighbouring elements, or one wide load each.")
 _ASK_FIRST = "Load into variables first, all of them, and only then store: a load cannot pass a store to `out`."
+_WHOLE_PACK = (
+    "Load a struct of eight into a variable, change it there, and store it whole. "
+    "A struct is only as aligned as its members, unless alignas(16) promises more."
+)
 
 EXERCISES: dict[str, Exercise] = {
     "gb_per_s": Exercise(0, "Turn a time into GB/s"),
@@ -60,7 +64,7 @@ EXERCISES: dict[str, Exercise] = {
         goals=(
             Goal("sector_use", 0.9, "Keep a thread's elements a block apart."),
             Goal("in_flight_kib", 12, _ASK_FIRST),
-            Goal("in_flight_kib", 20, "Ask for all eight before you use any."),
+            Goal("of_ceiling", 0.88, "Ask for all eight before you use any."),
         ),
         slips={"misaligned": "These arrays may start anywhere, so fill the pipe with 32-bit loads."},
     ),
@@ -70,8 +74,8 @@ EXERCISES: dict[str, Exercise] = {
         "relu",
         dtype="f16",
         goals=(
-            Goal("in_flight_kib", 12, "Load all of a thread's halves before you store any."),
-            Goal("wide_share", 0.95, "A struct is only as aligned as its members, unless alignas(16) promises more."),
+            Goal("sector_use", 0.9, _WHOLE_PACK),
+            Goal("wide_share", 0.95, _WHOLE_PACK),
         ),
     ),
     "my_hardswish": KernelExercise(6, "Write hardswish in half", "hardswish", dtype="f16"),
@@ -83,6 +87,7 @@ EXERCISES: dict[str, Exercise] = {
         goals=(
             Goal("sector_use", 0.9, "Let neighbouring threads take neighbouring columns."),
             Goal("instructions", 32, "Any / or % by cols is costly. Take the row from blockIdx.x, and loop along it."),
+            Goal("of_ceiling", 0.65),
         ),
     ),
     "my_fused": KernelExercise(
@@ -92,6 +97,7 @@ EXERCISES: dict[str, Exercise] = {
         goals=(
             Goal("traffic", 1.0, "Apply the relu while the sum is still in the thread, and store once."),
             Goal("in_flight_kib", 30, "One float from each input does not fill the pipe. Load a float4 from each."),
+            Goal("of_ceiling", 0.85),
         ),
     ),
     "elu_backward": Exercise(9, "Derive elu's gradient"),
@@ -104,6 +110,7 @@ EXERCISES: dict[str, Exercise] = {
             Goal("sector_use", 0.9, "Turn each tile round in shared memory."),
             Goal("bank_passes", 1.1, "Make each row of the tile one word longer."),
             Goal("in_flight_kib", 16, "Use fewer threads for a tile, and let each load several of its elements."),
+            Goal("of_ceiling", 0.75),
         ),
         slips={"race": "A thread stores what another one loaded, so a barrier belongs between the two steps."},
     ),
@@ -114,8 +121,9 @@ EXERCISES: dict[str, Exercise] = {
         dtype="f16",
         goals=(
             Goal("elements_per_atomic", 256, "Let the block add up its share, and one thread make the atomic."),
-            Goal("instructions", 12, "Add many elements in each thread before the first shuffle."),
-            Goal("in_flight_kib", 28, "Halves are small. Load eight at a time, and several such packs in each thread."),
+            Goal("instructions", 12, "Load halves eight at a time, and add many before the first shuffle."),
+            Goal("in_flight_kib", 28, "Let each thread load several packs of eight before it adds any."),
+            Goal("of_ceiling", 0.85),
         ),
         slips={
             "wrong_value": "Add in float, count the tail, and let only one thread of a block add the block's sum.",
@@ -130,6 +138,7 @@ EXERCISES: dict[str, Exercise] = {
         goals=(
             Goal("traffic", 1.5, "Find the largest value and the total in the same loop."),
             Goal("in_flight_kib", 24, "Let each lap of a loop load several elements before it uses any."),
+            Goal("of_ceiling", 0.5),
         ),
         slips={
             "wrong_value": "A total holds only for the top that it was made with. Rescale it whenever that top "
@@ -145,6 +154,7 @@ EXERCISES: dict[str, Exercise] = {
         goals=(
             Goal("wide_share", 0.95, "Take a row's loose ends one by one, and all between them in packs."),
             Goal("in_flight_kib", 24, "Keep an SM full of threads, each with a pack or more under way."),
+            Goal("of_ceiling", 0.45),
         ),
         slips={
             "misaligned": "Each row has its own head. And where a pack of x is aligned, its weights seldom are, so "

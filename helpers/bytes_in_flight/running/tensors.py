@@ -96,7 +96,8 @@ def check_layout(name: str, op: Op, inputs: Sequence[Any], out: Any, dtype: Dtyp
         elif tensor.data_ptr() % align and tensor.numel():
             fault = (
                 f"starts {tensor.data_ptr() % align} bytes past a {align}-byte boundary, as a slice like "
-                "x[1:] does, and a misaligned access would crash. Call .clone() on it, or use a scalar variant."
+                "x[1:] does, and a misaligned access would crash. Call .clone() on it, or use a scalar variant. "
+                f"If your kernel tests its pointers, say so with --align {tensor.element_size()}."
             )
         elif tensor.requires_grad and torch.is_grad_enabled():
             fault = "requires a gradient, which this kernel would lose. Call .detach(), or use bif.ops."

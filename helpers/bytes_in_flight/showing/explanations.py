@@ -73,6 +73,8 @@ def explain(
 
     `shape` and `dtype` serve the rows for which the log gives none.
     """
+    if not isinstance(log, str | Path):
+        raise InputError(f"explain reads a log's text or path, not a {type(log).__name__}. For a kernel, use profile.")
     if isinstance(log, Path) or not any(mark in log for mark in "\n:："):
         log = files.read_text(Path(log), logs.LARGEST_MB)
     elif len(log) > logs.LARGEST_MB * 10**6:

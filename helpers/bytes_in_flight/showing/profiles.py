@@ -126,6 +126,8 @@ class Profile:
         others = [f"{name} {us:,.{int(us < 100)}f} µs" for name, us in self.limits.items()]
         is_behind_dram = next(iter(self.limits)) == "DRAM bandwidth" != self.limit
         why = " DRAM is the largest part, but this is what leaves it idle." if is_behind_dram else ""
+        if len(estimate.timings) > 1:
+            why = f" That is in {estimate.observation.launches[estimate.slowest].name}, the slowest launch."
         yield "Limit", f"{self.limit}: {_LIMITS[self.limit]}.{why}"
         yield "Parts", f"{', '.join(others[:3])}. They overlap, but not fully, so the time is more than the largest."
         launches = {

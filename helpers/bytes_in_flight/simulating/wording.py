@@ -86,11 +86,15 @@ def misaligned(incident: Incident, advice: str = "") -> str:
     )
 
 
+_ADDS_TO = r"[-+]=|\+\+|(\b\w+(?:\[[^]]*\])?) *= *\1 *[-+]"
+_LOOP_HEAD = r"\bfor *\([^;]*;[^;]*;[^)]*\)"
+
+
 def _cure(first: Act, second: Act, place: Place, source: Source) -> str:
     lines = [source.lines[act.line - 1] for act in (first, second) if act.line and act.line <= len(source.lines)]
     both_write = Touch.LOAD not in (first.touch, second.touch)
     one_line = first.line == second.line
-    accumulates = one_line and any(re.search(r"[-+]=|\+\+|(\b\w+(?:\[[^]]*\])?) *= *\1 *[-+]", line) for line in lines)
+    accumulates = one_line and any(re.search(_ADDS_TO, re.sub(_LOOP_HEAD, "", line)) for line in lines)
     if place.kind == "variable" and re.search(
         rf"\bstatic\b[^;(]*\b{re.escape(place.array)}\b", "\n".join(source.lines)
     ):
@@ -149,7 +153,10 @@ def undefined(origin: Incident | None, use: str, source: Source, line: int | Non
             Space.SHARED: (
                 "Shared memory does not start at zero: have threads with no data write a neutral value, such as 0."
             ),
-            Space.LOCAL: "A local array does not start at zero: set each element before you read it.",
+            Space.LOCAL: (
+                "A local array does not start at zero: set each element before you read it. "
+                "Each thread has its own, so if others were to fill it, declare it __shared__."
+            ),
             Space.GLOBAL: (
                 "It does not start at zero. Write it before you read it: use = and not +=, or clear it first."
             ),

@@ -59,6 +59,12 @@ def _float_rounding(op: Op, inputs: Sequence[np.ndarray], expected: np.ndarray) 
         return 8 * FLOAT_EPSILON * (factor * terms * largest + np.abs(expected))
 
 
+def are_close(op: Op, inputs: Sequence[np.ndarray], actual: np.ndarray, wrong: np.ndarray) -> bool:
+    """Whether these elements are all within a tenth of their answers, as after rounding and not a wrong formula."""
+    expected = exact(op, inputs).reshape(-1)[wrong]
+    return bool((np.abs(actual.reshape(-1)[wrong].astype(np.float64) - expected) <= 0.1 * np.abs(expected)).all())
+
+
 def wrong_elements(
     op: Op, dtype: Dtype, inputs: Sequence[np.ndarray], actual: np.ndarray, strict: bool = False
 ) -> np.ndarray:

@@ -68,7 +68,7 @@ def _mounts(visible: set[Path], secrets: Sequence[Path]) -> list[str]:
 def command(programs: Sequence[str], secrets: Sequence[Path], extra: Sequence[Path]) -> list[str]:
     """To go before a program. It can read its own installation and `extra`, but none of `secrets` within them."""
     hidden = [path.resolve() for path in (*secrets, *_solutions()) if path.exists()]
-    mounts = _mounts(_needed(programs, hidden) | set(extra), hidden)
+    mounts = _mounts(_needed(programs, [path.resolve() for path in secrets]) | set(extra), hidden)
     return ["bwrap", *_ISOLATION, "--dev", "/dev", "--proc", "/proc", "--dir", "/tmp", *mounts]
 
 

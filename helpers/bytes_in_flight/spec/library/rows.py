@@ -72,6 +72,7 @@ OPS = [
                 "rows far below zero": (
                     "Every expf is 0 there. Subtract the row's largest value, and start that at -INFINITY, not 0."
                 ),
+                "masked": "−∞ − (−∞) is NaN, so start a running top at -FLT_MAX, from <cfloat>.",
             },
         ),
     ),
