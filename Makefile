@@ -17,7 +17,8 @@ BIF := "$(PYTHON)" -m bytes_in_flight
 PYTEST := "$(PYTHON)" -m pytest
 # Tests leave your own recordings and passed exercises alone.
 OWN_DATA := XDG_DATA_HOME="$(CURDIR)/build/test-data"
-NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_PROGRESS=0 $(OWN_DATA)
+# They start Python hundreds of times, so it keeps its bytecode even where the shell says not to.
+NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_PROGRESS=0 PYTHONDONTWRITEBYTECODE= $(OWN_DATA)
 
 .PHONY: lab setup lint test test-notebooks test-gpu record bench outputs site pins
 

@@ -1,6 +1,7 @@
 """Every kernel compiles for every architecture, with the accesses that its name promises."""
 
 import collections
+import functools
 import re
 from pathlib import Path
 
@@ -22,13 +23,21 @@ PROMISED = {
     "f16x8": (32, 4),
     "f16x8_pack": (128, 1),
 }
+PLAIN = [kernel for kernel in EVERY_KERNEL if kernel not in TUNED]
 
 
+@functools.cache
+def all_in_one(arch):
+    """One file, because nvcc takes longer to start than to compile a kernel."""
+    return bif.Program("".join(f"namespace {k.name} {{\n{k.body()}\n}}\n" for k in PLAIN)).machine_code(arch)
+
+
+@pytest.mark.xdist_group("machine code")
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-@pytest.mark.parametrize("kernel", [k for k in EVERY_KERNEL if k not in TUNED], ids=name_of)
+@pytest.mark.parametrize("kernel", PLAIN, ids=name_of)
 def test_load_and_store_width(kernel, arch):
     bits, count = PROMISED[kernel.variant]
-    accesses = kernel.machine_code(arch).accesses()
+    accesses = all_in_one(arch).accesses(f"_ZN{len(kernel.name)}{kernel.name}")
     found = collections.Counter((access.is_load, access.bits) for access in accesses)
     assert max(access.bits for access in accesses) == bits == 8 * VARIANTS[kernel.variant].access_bytes
     if bits > 8 * kernel.dtype.size or count == 1:  # Otherwise the tail's accesses look the same.

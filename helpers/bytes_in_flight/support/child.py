@@ -27,6 +27,7 @@ _START_TRIES = 100
 _LARGEST_FILE_BYTES = 512 * 2**20
 _WALL_PER_CPU_SECOND = 6  # A busy machine slows a program down; that must not look like a hang.
 _LEAST_WALL_SECONDS = 10
+_SECONDS_BETWEEN_LOOKS = 0.2  # Finding a program's children reads every process's status, which takes milliseconds.
 _SENT_BY_THE_MACHINE = {
     -signal.SIGKILL: resources.KILLED,
     -signal.SIGTERM: resources.KILLED,
@@ -89,12 +90,15 @@ def _raise_if_interrupted() -> None:
 def watch(process: psutil.Popen, seconds: float, memory_mb: int, heard: Sequence[Any] = ()) -> str | None:
     """Wait until the program ends or one of the sockets in `heard` speaks, or return the limit that it exceeds."""
     patience = _WALL_PER_CPU_SECOND * seconds + _LEAST_WALL_SECONDS
-    deadline = time.monotonic() + patience
+    deadline, next_look = time.monotonic() + patience, 0.0
     sockets = select.poll()
     for one in heard:
         sockets.register(one, select.POLLIN)
     while not sockets.poll(30) and process.poll() is None:
         _raise_if_interrupted()
+        if time.monotonic() < next_look:
+            continue
+        next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         used_seconds, used_memory = _usage(process)
         if used_seconds > seconds:
             return "time"
