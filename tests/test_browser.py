@@ -25,8 +25,8 @@ def test_a_learner_runs_a_lesson_and_mends_its_exercise(tmp_path):
             page.locator(".lm-MenuBar-itemLabel", has_text=re.compile(f"^{menu}$")).click()
             page.locator(".lm-Menu-itemLabel", has_text=re.compile(f"^{item}$")).click()
             if menu == "Edit":
-                expect(check).not_to_contain_text("not right yet")
-        expect(check).to_contain_text("✗ wide_relu is not right yet", **PATIENCE)
+                expect(check).not_to_contain_text("goals")
+        expect(check).to_contain_text("✗ wide_relu is right, and meets 0 of 2 goals", **PATIENCE)
         expect(page.locator(".jp-Notebook:visible .jp-OutputArea img")).to_have_count(3)
         expect(page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')).to_have_count(0)
 
@@ -36,4 +36,4 @@ def test_a_learner_runs_a_lesson_and_mends_its_exercise(tmp_path):
         starter.locator(".cm-content").fill(solution.locator("pre").inner_text())
         for _ in ("the kernel", "its check"):
             page.keyboard.press("Shift+Enter")
-        expect(check).to_contain_text("✓ wide_relu passes", **PATIENCE)
+        expect(check).to_contain_text("✓ wide_relu is right, and meets 2 of 2 goals", **PATIENCE)

@@ -62,4 +62,4 @@ assert not lessons.errors(lessons.execute(Path("mine/05_half_precision.ipynb"), 
     assert run.returncode == 0, run.stderr
     copied = {path.name for path in (tmp_path / "mine").iterdir()}
     assert copied == {MANIFEST, "glossary.md", *(path.name for path in files.lessons())}
-    assert len(list(tmp_path.glob("course/source/*/*.ipynb"))) == 4
+    assert len(list(tmp_path.glob("course/source/*/*.ipynb"))) == 6

@@ -31,9 +31,9 @@ EVERY_FEATURE = """__shared__ float tile[256];
 RACE = "__shared__ volatile int64_t one;\n  one = t;\n  t = one;\n  if (4 * t + 4 <= n)"
 
 
-def off_by(ulps):
+def off_by(ulps, below=80):
     exact = "float(x > 0 ? x + log1p(exp(-double(x))) : log1p(exp(double(x))))"
-    return f"fabsf(x) < 80.0f ? __int_as_float(__float_as_int({exact}) + {ulps}) : {STABLE}"
+    return f"fabsf(x) < 80.0f ? __int_as_float(__float_as_int({exact}) + {ulps} * (x < {below})) : {STABLE}"
 
 
 NARROW_SOFTPLUS = [("wide", "4 * t + 4 <= n", "false"), ("wide", "i < n;", "i < n && i < 4 * t + 4;")]
@@ -68,8 +68,8 @@ SUBMISSIONS = {
             ],
             [3, 3, 0, 3, 2, 4, 0],
         ),
-        "3 ulp off with blocks of 256, and 20 ulp off in double": (
-            [("scalar", STABLE, off_by(3)), ("scalar", "blockDim.x", "256"), ("wide", STABLE, off_by(20))],
+        "3 ulp off with blocks of 256, and 20 ulp off in double where the answer is small": (
+            [("scalar", STABLE, off_by(3)), ("scalar", "blockDim.x", "256"), ("wide", STABLE, off_by(20, below=-5))],
             [3, 3, 3, 3, 0, 4, 0],
         ),
         "a read outside, and the other cell's helper": (
@@ -101,7 +101,7 @@ SUBMISSIONS = {
                     "reinterpret_cast<const float4*>(x)[t]",
                     "{x[4 * t], x[4 * t + 1], x[4 * t + 2], x[4 * t + 3]}",
                 ),
-                ("distance", "if (i < n) out", "if (i < n) (void)*(const volatile float*)&a[i], out"),
+                ("distance", "if (i < n) out", "if (i < n) *(volatile float*)&out[i] = 0, *(volatile float*)&out"),
                 ("capped", CAPPED, CAPPED_IN_FLOAT),
                 ("blend", "reinterpret_cast<const half2*>(a)[t]", "{a[2 * t], a[2 * t + 1]}"),
                 ("blend", "reinterpret_cast<const half2*>(b)[t]", "{b[2 * t], b[2 * t + 1]}"),

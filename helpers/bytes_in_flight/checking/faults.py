@@ -145,12 +145,13 @@ def gather(done: Sequence[Trial], trials: Trials | None = None) -> list[tuple[Tr
     for trial in done:
         for cause, _ in _causes(trial.recipe, trial):
             first.setdefault(cause, trial)
+    # An index that overruns whole blocks is not mended by a guard, so that fault takes the place of a smaller size's.
+    if (whole := ("out_of_bounds", "whole")) in first:
+        first = {cause: first[cause] for cause in (whole if one == whole[:1] else one for one in first)}
     found: list[tuple[Trial, Fault]] = []
     for cause, trial in first.items():
         # The race that reaches furthest needs the strongest cure, so it speaks for its array.
         is_outdone = cause[0] == "race" and any(known[:2] == cause[:2] and known > cause for known in first)
-        # An index that overruns whole blocks is not mended by a guard, so the smaller sizes would mislead.
-        is_outdone |= cause == ("out_of_bounds",) and ("out_of_bounds", "whole") in first
         if is_outdone or sum(fault.kind == cause[0] for _, fault in found) == _MOST_OF_A_KIND:
             continue
         trial = _shrunk(trials, trial, cause) if trials and not trial.execution.halted else trial

@@ -9,7 +9,7 @@ def _fraction(rng: Random, low: float, high: float, parts: int) -> float:
 
 
 def softplus(rng: Random) -> dict[str, object]:
-    return {"height": _fraction(rng, 0.51, 0.99, 10000)}  # Below 1, so that no answer overflows.
+    return {"height": _fraction(rng, 0.51, 0.99, 100_000)}  # Below 1, so that no answer overflows.
 
 
 def bug_hunt(rng: Random) -> dict[str, object]:
