@@ -91,7 +91,7 @@ def _reach(kernel: VirtualKernel, sizes: Sizes) -> tuple[Execution, float]:
     """Run the last block alone, and see how far along its arrays it gets, as a share of their length."""
     for threads in (1024, 1):  # Where each thread loops over the whole array, there is time for only one.
         settings = Settings(
-            _PROBE_TICKS, blocks=lambda launch: range(launch.blocks - 1, launch.blocks), threads=threads
+            _PROBE_TICKS, blocks=lambda launch: [range(launch.blocks - 1, launch.blocks)], threads=threads
         )
         execution = kernel.sample(sizes, settings)
         if not execution.saw(Kind.OVER_BUDGET):
@@ -192,7 +192,7 @@ def _beyond_the_cases(trials: Trials) -> Iterator[Fault]:
                 "lost_digits", tr("{setting}, the answers drift. Keep every total in float.", setting=case.setting)
             )
     if kernel.recipe.launches_itself and ROWS not in kernel.entry.roles:
-        execution = kernel.sample(op.sizes_for((_TALL, 8)), Settings(_PROBE_TICKS, blocks=lambda _: range(1)))
+        execution = kernel.sample(op.sizes_for((_TALL, 8)), Settings(_PROBE_TICKS, blocks=lambda _: [range(1)]))
         if any(max(launch.grid[1:]) > LARGEST_GRID[1] for launch in execution.refused):
             text = tr(
                 "with {rows:,} rows a GPU would refuse the launch, since a grid's y and z end at 65,535. "

@@ -33,7 +33,7 @@ def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp
         PATIENCE // 3,
         accesses=MOST_ACCESSES,
         watched=((block, warp),),
-        blocks=lambda launch: range(block, min(block + 1, launch.blocks)),
+        blocks=lambda launch: [range(block, min(block + 1, launch.blocks))],
     )
     with VirtualKernel(recipe) as kernel:
         execution = kernel.sample(sizes, settings)

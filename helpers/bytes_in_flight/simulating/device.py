@@ -38,7 +38,7 @@ class Settings:
     prints: int = 40
     accesses: int = 0  # How many to log.
     watched: tuple[tuple[int, int], ...] = ()  # The block and warp of one or two whose accesses alone are logged.
-    blocks: Callable[[Launch], range] | None = None  # Run only these.
+    blocks: Callable[[Launch], Sequence[range]] | None = None  # Run only these. Races are sought within each range.
     threads: int = legality.MOST_THREADS  # And of each, only so many.
     sampler: "Callable[[Device, Program, Launch], None] | None" = None  # It runs each launch, in its own way.
     sms: int = 132  # What the host's code is told.
@@ -82,7 +82,7 @@ class Device:
     def launch(self, name: str, launch: Launch, arguments: Sequence[bytes]) -> bool:
         """Run a launch that `refusal` allows. Returns whether it changed anything."""
         program, execution = self.program(name), self.execution
-        blocks = self.settings.blocks(launch) if self.settings.blocks else range(launch.blocks)
+        ranges = self.settings.blocks(launch) if self.settings.blocks else [range(launch.blocks)]
         execution.launches.append((plain_name(name), launch))
         if program.stack_bytes > _LARGEST_STACK_BYTES:
             self.give_up(
@@ -91,7 +91,7 @@ class Device:
                     size=program.stack_bytes,
                 )
             )
-        elif not self.settings.sampler and len(blocks) * launch.threads > _MOST_THREADS:
+        elif not self.settings.sampler and sum(map(len, ranges)) * launch.threads > _MOST_THREADS:
             self.give_up(
                 tr(
                     "{launch} has more threads than the virtual GPU can run. Use a smaller size.",
@@ -105,10 +105,15 @@ class Device:
             if self.settings.sampler:
                 self.settings.sampler(self, program, launch)
                 return True
-            job, arrays = self.execute(program, launch, blocks)
-            number = len(execution.launches) - 1
-            self._account(job, arrays, Translator(self.compiled, self.memory, program, launch, number, blocks.start))
-            return bool(job["changed"])
+            number, changed = len(execution.launches) - 1, False
+            for blocks in ranges:
+                job, arrays = self.execute(program, launch, blocks)
+                translator = Translator(self.compiled, self.memory, program, launch, number, blocks.start)
+                self._account(job, arrays, translator)
+                changed |= bool(job["changed"])
+                if execution.halted:
+                    break
+            return changed
         return False
 
     def _pass(self, program: Program, arguments: Sequence[bytes]) -> None:
