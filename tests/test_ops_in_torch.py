@@ -195,6 +195,19 @@ def test_rms_norms_weight_may_be_missing_or_of_another_dtype(device):
             torch.testing.assert_close(*grads, rtol=0.02, atol=0.02)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+def test_rms_norm_takes_the_eps_of_torchs_module(device, dtype):
+    module = torch.nn.RMSNorm(24, device=device, dtype=dtype)
+    x = (2e-4 * torch.randn(4, 24, device=device)).to(dtype).requires_grad_()  # So small that eps decides the answer.
+    ours, theirs = ops.rms_norm(x, module.weight, module.eps), module(x)
+    assert module.eps is None
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.sum(), module.weight) for y in (ours, theirs)), rtol=0.02, atol=0.02
+    )
+    assert not torch.allclose(ops.rms_norm(x, module.weight), theirs, rtol=0.1)
+
+
 def test_softmax_along_any_dimension(device):
     x = torch.randn(3, 4, 5, device=device)
     for dim in range(-3, 3):
@@ -255,7 +268,7 @@ def test_wrong_arguments_are_refused_by_name(device):
         (lambda: ops.rms_norm(x, (4,)), "not tuple"),
         (lambda: ops.rms_norm(x[0, 0]), "no dimensions"),
         (lambda: ops.rms_norm(x, eps=-1), "from 0 up"),
-        (lambda: ops.rms_norm(x, eps=None), "from 0 up"),
+        (lambda: ops.rms_norm(x, eps="1e-6"), "from 0 up"),
     ):
         with pytest.raises(InputError, match=words):
             call()

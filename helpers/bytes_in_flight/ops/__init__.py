@@ -130,10 +130,15 @@ def softmax(x: Tensor, dim: int = -1) -> Tensor:
     return _softmax(x)
 
 
-def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
-    """x ÷ √(mean of x² along the last dimension + eps) × weight, in x's dtype."""
+def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float | None = 1e-6) -> Tensor:
+    """x ÷ √(mean of x² along the last dimension + eps) × weight, in x's dtype.
+
+    `eps=None` is torch's default: the machine epsilon of the type that the arithmetic is done in.
+    """
     if not isinstance(x, Tensor) or not (weight is None or isinstance(weight, Tensor)):
         raise _not_a_tensor("rms_norm", weight if isinstance(x, Tensor) else x)
+    if eps is None:
+        eps = torch.finfo(torch.float64 if x.dtype == torch.float64 else torch.float32).eps
     if not isinstance(eps, rules.NUMBER):
         raise rules.bad_eps(eps)
     out = _short_cut(_NUMBERS["rms_norm"], x, weight, eps)
