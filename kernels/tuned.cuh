@@ -19,6 +19,9 @@ template <class T, int WIDTH> struct alignas(sizeof(T) * WIDTH) Pack {
 // On Hopper and later this kernel may start while the one before it is finishing. It must
 // not read yet, since that one may still be writing. But it may fetch into L2, where such
 // writes would land anyway.
+//
+// It never calls cudaTriggerProgrammaticLaunchCompletion(). That would let the next kernel
+// start before this one has written, and a library cannot know that the next one will wait.
 template <class Op, class T>
 __device__ void prefetch_then_wait(const T* a, const T* b, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
@@ -27,8 +30,7 @@ __device__ void prefetch_then_wait(const T* a, const T* b, unsigned bytes) {
     if (Op::TWO_INPUTS)
       asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(b), "r"(bytes));
   }
-  cudaGridDependencySynchronize();            // The kernel before has finished.
-  cudaTriggerProgrammaticLaunchCompletion();  // The next may start, and wait in turn.
+  cudaGridDependencySynchronize();  // The kernel before has finished.
 #endif
 }
 

@@ -58,6 +58,12 @@ def test_every_tuned_kernel_is_128_bits_wide_and_waits_only_where_it_can_start_e
             assert re.search(r"LDG\S*\.128", part) and re.search(r"STG\S*\.128", part), part.split()[0]
     kernels = code.ptx.split(".entry ")[1:]
     assert len(kernels) > 100 and all(("griddepcontrol.wait" in one) == (arch >= 90) for one in kernels)
+    for one in kernels if arch >= 90 else ():
+        name = one.partition("(")[0]
+        assert "griddepcontrol.launch_dependents" not in one, f"{name} releases the next kernel before it ends"
+        assert "ld.global.nc" not in one, f"{name} has a load that ptxas may move above the wait"
+        before_the_wait = one.partition("griddepcontrol.wait")[0]
+        assert not re.search(r"\b(ld|st|atom|red)\.global|cp\.async\.c[ag]|\bret;", before_the_wait), name
 
 
 @pytest.mark.parametrize("arch", [75, 120])

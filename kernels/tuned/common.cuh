@@ -59,10 +59,10 @@ template <class T> struct Split {
 
 // Every thread calls this before it reads or writes global memory. Unlike tuned.cuh, most of
 // these kernels prefetch nothing first: that would slow a lone launch by some 4%.
+// As in tuned.cuh, the next kernel is released only when this one ends.
 __device__ inline void wait_for_the_kernel_before() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();  // The next may start, and wait in turn.
 #endif
 }
 

@@ -23,6 +23,7 @@ _PACKAGE = __name__.partition(".")[0]
 # Format 1 hashed the binding of commit 67d6866 into every function that uses bif.ops. Those hashes stay, so that the
 # binding can change without orphaning a recording, as torch itself can.
 _FORMAT_1_BINDINGS = ("66e5e6ca3d1cc91230aa", "409673e531dd4757dda4", "fb2223f628b72ef78477")
+_FORMAT_1_TUNED_KERNEL = "a6c48916cb78cb076b1d"  # The same goes for tuned.cuh, which the binding launches.
 
 
 def _syntax(node: Any) -> Any:
@@ -36,8 +37,10 @@ def _syntax(node: Any) -> Any:
 
 
 def _course_sources() -> Iterator[str]:
-    for pattern in ("ops/*", "variants/*", "tuned*.cuh"):
+    for pattern in ("ops/*", "variants/*"):
         yield from (fingerprint(Source.read(path).flattened()) for path in sorted(files.KERNELS.glob(pattern)))
+    yield _FORMAT_1_TUNED_KERNEL
+    yield fingerprint(Source.read(files.KERNELS / "tuned_ops.cuh").flattened())
     yield from _FORMAT_1_BINDINGS
 
 

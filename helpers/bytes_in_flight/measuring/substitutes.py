@@ -16,7 +16,7 @@ from ..spec.cards import find_card
 from ..spec.catalog import OPS, Shape, as_shape, shape_name, steps_of
 from ..spec.results import Row, estimate_label
 from ..support import progress
-from . import backend, twins
+from . import backend, revisions, twins
 
 AnyKernel = Kernel | TorchKernel
 Question = tuple[Sequence[AnyKernel], Row]  # Kernels that run side by side, and the request.
@@ -44,7 +44,11 @@ class _Answerer:
         for kernel in race:
             own: dict[str, AnyKernel] = {kernel.identity: kernel} if kernel.identity in recorded else {}
             if runs and isinstance(kernel, Kernel) and not own:
-                own |= twins.find(self.estimator(kernel), kernel, shape, self.card, recorded)
+                earlier = revisions.earlier_identity(kernel)
+                if earlier and earlier in recorded:
+                    own[earlier] = kernel
+                else:
+                    own |= twins.find(self.estimator(kernel), kernel, shape, self.card, recorded)
             if not own:
                 return None
             options.append(own)
@@ -52,10 +56,13 @@ class _Answerer:
             chosen = [next((one for one in own if one in entry.kernels), "") for own in options]
             if all(chosen):
                 for kernel, own, identity in zip(race, options, chosen, strict=True):
-                    if identity != kernel.identity:
-                        self.notes[f"{kernel.name} compiles to the same code as the recorded {own[identity].name}"] = (
-                            None
-                        )
+                    if identity == kernel.identity:
+                        continue
+                    if own[identity] is kernel:
+                        note = f"an earlier version of {kernel.name} was recorded"
+                    else:
+                        note = f"{kernel.name} compiles to the same code as the recorded {own[identity].name}"
+                    self.notes[note] = None
                 return [dict(entry.rows[entry.kernels.index(identity)]) for identity in chosen]
         return None
 

@@ -29,6 +29,7 @@ _FORMS = (
     later("predictions by the course's model"),
     later("the {gpu} recording has no counters"),
     later("{kernel} compiles to the same code as the recorded {twin}"),
+    later("an earlier version of {kernel} was recorded"),
     later("{kernel} is left out where only a GPU can time it"),
     later("torch's kernel is taken to be like the course's widest"),
 )
