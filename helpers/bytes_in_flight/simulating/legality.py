@@ -6,6 +6,7 @@ from ..language import later, tr
 from ..spec.cards import Card, find_card
 from ..spec.catalog import WARP
 from ..spec.launch import Launch
+from .emitter import aligned
 from .linker import Program
 
 MOST_THREADS = 1024
@@ -26,12 +27,14 @@ def most_threads(registers: int) -> int:
 
 def blocks_that_fit(card: Card, threads: int, registers: int, shared_bytes: int) -> dict[str, int]:
     """How many blocks each of an SM's resources has room for."""
-    warps, reserved = -(-max(1, threads) // WARP), RESERVED_SHARED_BYTES * (card.arch >= 80)
+    warps = -(-max(1, threads) // WARP)
+    reserved, granularity = (RESERVED_SHARED_BYTES, 128) if card.arch >= 80 else (0, 256)
+    allocated = aligned(shared_bytes + reserved, granularity)
     return {
         later("threads"): card.threads_per_sm // WARP // warps,
         later("blocks"): card.blocks_per_sm,
         later("registers"): most_threads(registers) // WARP // warps,
-        later("shared memory"): card.architecture.shared_kib_per_sm * 1024 // max(1, shared_bytes + reserved),
+        later("shared memory"): card.architecture.shared_kib_per_sm * 1024 // max(1, allocated),
     }
 
 
