@@ -93,7 +93,8 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
     if missing := list(dict.fromkeys(re.findall(rf"{MISSING} ([\w./-]+)", log))):
         shown.append(
             tr(
-                "Not found, and perhaps needed: {headers}. Put a header of your own beside the file.",
+                "Not found, and perhaps needed: {headers}. Put a header of your own beside the file, "
+                "or give its folder with -I.",
                 headers=listed(missing),
             )
         )

@@ -111,7 +111,7 @@ def with_headers(lines: Sequence[str], kept: Sequence[Declaration], also: Iterab
                 name = re.sub(r"[^\w./-]", "_", include[2], flags=re.A)
                 line = (
                     f"#if __has_include({include[1]})\n#line {number} {file}\n{line}\n"
-                    f'#else\n#pragma message("{MISSING} {name}")\n#endif\n#line {number + 1} {file}'
+                    f'#else\n#warning "{MISSING} {name}"\n#endif\n#line {number + 1} {file}'
                 )
         result.append(line)
     return "\n".join([*(f"#include <{header}>" for header in dict.fromkeys(added)), *result])

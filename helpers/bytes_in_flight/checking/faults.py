@@ -159,7 +159,7 @@ def gather(done: Sequence[Trial], trials: Trials | None = None) -> list[tuple[Tr
         fault = word(done)
         if fault.kind != "unsupported":
             text = tr("{setting}, {fault}", setting=trial.case.setting, fault=fault.message)
-            fault = Fault(fault.kind, text, fault.line)
+            fault = Fault(fault.kind, text, fault.line, fault.file, fault.kernel)
         found.append((trial, fault))
     return found
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..building import cache, machine_code, toolchain, workspace
-from ..building.source import Source, digest
+from ..building.source import Line, Source, digest
 from ..errors import BuildError
 from ..language import tr
 from ..spec.dtypes import DTYPES
@@ -33,6 +33,7 @@ class Compiled:
     log: str
     cubin: bytes
     program: bytes  # Empty where no host code was asked for.
+    others: tuple[Source, ...] = ()  # A whole program's further files.
 
     @functools.cached_property
     def module(self) -> Module:
@@ -65,11 +66,27 @@ class Compiled:
             raise Unreadable(tr("a kernel is missing"))
         return plain
 
-    def line_of(self, site: int) -> int | None:
-        """The author's line nearest to a statement, which may have come from a header."""
+    @functools.cached_property
+    def _parts(self) -> dict[str, Source]:
+        headers = (header for source in (self.source, *self.others) for header in source.headers())
+        return {part.mark: part for part in (*headers, *self.others)}
+
+    def authors_line(self, file: str, number: int) -> Line | None:
+        """None unless `file`, as a compiler or a debugger names it, is one of the author's."""
+        if file.startswith("/own/"):
+            return Line(self._parts[file], number) if file in self._parts else None
+        return Line(self.source, number) if Path(file).name == self.source.label else None
+
+    def lines_of(self, site: int) -> tuple[Line, ...]:
+        """The author's lines behind a statement: its own, and then those of the calls that it was inlined through."""
         locations = self.module.statements[site].locations if 0 <= site < len(self.module.statements) else ()
-        own = (line for file, line in locations if Path(self.module.files.get(file, "")).name == self.source.label)
-        return next(own, None)
+        return tuple(
+            filter(None, (self.authors_line(self.module.files.get(file, ""), line) for file, line in locations))
+        )
+
+    def line_of(self, site: int) -> int | None:
+        """The main file's line nearest to a statement, which may have come from a header."""
+        return next((line.number for line in self.lines_of(site) if not line.source.is_part), None)
 
 
 def _stand_in() -> Path:

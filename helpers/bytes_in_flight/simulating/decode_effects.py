@@ -5,13 +5,34 @@ from collections.abc import Callable
 
 from .decode_maths import EQUAL, INTEGERS, REALS, typed
 from .emitter import Emitter, Unknown
-from .layout import ALIGNED, FRAME, FTZ, LOCAL_WINDOW, SHARED_WINDOW, SINK, STRONG, UNIFORM, ZERO, Kind, Space
+from .layout import (
+    ACQUIRES,
+    ALIGNED,
+    BLOCK_SCOPE,
+    FRAME,
+    FTZ,
+    LOCAL_WINDOW,
+    OBSERVES,
+    RELEASES,
+    SHARED_WINDOW,
+    SINK,
+    STRONG,
+    SYSTEM_SCOPE,
+    UNCACHED,
+    UNIFORM,
+    VOLATILE,
+    ZERO,
+    Kind,
+    Space,
+)
 from .ptx import type_bits
 
 _SPACES = {"global": Space.GLOBAL, "const": Space.GLOBAL, "local": Space.LOCAL}
 _SPACES |= {"shared": Space.SHARED, "shared::cta": Space.SHARED}
 _WINDOWS = {Space.SHARED: SHARED_WINDOW, Space.LOCAL: LOCAL_WINDOW}
-_SCOPES = ("cta", "cluster", "gpu", "sys", "gl")
+# A launch with no clusters has one block in each.
+_SCOPES = {"cta": BLOCK_SCOPE, "cluster": BLOCK_SCOPE, "gpu": 0, "gl": 0, "sys": SYSTEM_SCOPE}
+_ORDERS = {"relaxed": 0, "acquire": ACQUIRES, "release": RELEASES, "acq_rel": ACQUIRES | RELEASES}
 _CACHE_HINTS = ("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak")
 # In the order of the engine's enums.
 _UPDATES = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")
@@ -25,7 +46,7 @@ _BARRIERS = ("sync", "arrive", "popc", "and", "or")
 def _drop_hints(e: Emitter) -> int:
     """Hints change no value. Returns how many operands they add."""
     policy = "L2::cache_hint" in e.modifiers
-    e.modifiers = [m for m in e.modifiers if m not in (*_CACHE_HINTS, *_SCOPES) and not m.startswith(("L1::", "L2::"))]
+    e.modifiers = [m for m in e.modifiers if m not in _CACHE_HINTS and not m.startswith(("L1::", "L2::"))]
     return int(policy)
 
 
@@ -49,21 +70,35 @@ def _elements(e: Emitter) -> tuple[str, int]:
     return kind, count
 
 
+def _scope(e: Emitter) -> int:
+    return _SCOPES[e.take(*_SCOPES) or "gpu"]
+
+
+def _fence_if(e: Emitter, mode: int, scope: int) -> None:
+    """A release is a fence before the access, and an acquire is one after it."""
+    if mode:
+        e.emit("fence", mode=mode, flags=scope)
+
+
 def _load_or_store(op: str, e: Emitter) -> None:
+    flags = UNCACHED if e.take("cg", "cv") else 0
     operands = e.operands(2 + _drop_hints(e))
     values, address = operands[:2] if op == "load" else operands[1::-1]
     kind, count = _elements(e)
-    order = e.take("volatile", "relaxed", "acquire", "release")
+    order, scope = e.take(*_ORDERS), _scope(e)
+    if e.take("volatile"):
+        flags |= VOLATILE | UNCACHED
+    if order or e.statement.site in e.observers:
+        flags |= STRONG | UNCACHED | scope | (OBSERVES if op == "load" else 0)
     base, fields = _place(e, address)
     fields |= {"bits": type_bits(kind), "is_signed": kind[0] == "s", "count": count}
-    if order:
-        fields |= {"flags": STRONG, "mode": order == "volatile"}
-    if order == "release":
-        e.emit("fence")
+    fields["flags"] = fields.get("flags", 0) | flags
+    _fence_if(e, _ORDERS.get(order, 0) & RELEASES, scope)
     if op == "load":
         e.emit(op, [e.destination(part) for part in e.vector(values, count)], [base], **fields)
     else:
         e.emit(op, [], [base, *(e.source(part, kind) for part in e.vector(values, count))], **fields)
+    _fence_if(e, _ORDERS.get(order, 0) & ACQUIRES, scope)
 
 
 def _atomic(has_result: bool, e: Emitter) -> None:
@@ -71,23 +106,25 @@ def _atomic(has_result: bool, e: Emitter) -> None:
     operands = e.operands(2 + has_result + (update == "cas") + extra)
     address, values, *compared = operands[has_result : len(operands) - extra]
     kind, count = _elements(e)
-    if e.take("relaxed", "acquire", "release", "acq_rel") in ("release", "acq_rel"):
-        e.emit("fence")
+    order, scope = _ORDERS[e.take(*_ORDERS) or "relaxed"], _scope(e)
+    _fence_if(e, order & RELEASES, scope)
     base, fields = _place(e, address)
     fields |= typed(kind) | {"mode": _UPDATES.index(update), "count": count}
+    fields["flags"] = scope | (OBSERVES if e.statement.site in e.observers else 0)
     e.take("noftz")
     if kind == "f32" and fields["space"] != Space.SHARED:  # L2's adder flushes subnormal floats.
-        fields["flags"] = FTZ
+        fields["flags"] |= FTZ
     s = [e.source(part, kind) for part in (*e.vector(values, count), *compared)]
     d = [e.destination(part) for part in e.vector(operands[0], count)] if has_result else [SINK]
     if not kind.endswith("x2"):
         e.emit("atomic", d, [base, *s], **fields)
-        return
-    if count > 1:
+    elif count == 1:
+        halves = [e.spare(), e.spare()]
+        e.emit("atomic", halves, [base, s[0], e.compute("shr", s[0], e.number(16))], **fields | {"count": 2})
+        e.emit("pack", d, halves, bits=16)
+    else:
         raise Unknown
-    halves = [e.spare(), e.spare()]
-    e.emit("atomic", halves, [base, s[0], e.compute("shr", s[0], e.number(16))], **fields | {"count": 2})
-    e.emit("pack", d, halves, bits=16)
+    _fence_if(e, order & ACQUIRES, scope)
 
 
 def _cvta(e: Emitter) -> None:
@@ -188,8 +225,12 @@ def _barrier(is_aligned: bool, e: Emitter) -> None:
 
 
 def _fence(e: Emitter) -> None:
-    e.take("sc", "acq_rel", "acquire", "release"), e.require(*_SCOPES)
-    e.emit("fence")
+    order = e.take("sc", "acq_rel", "acquire", "release")
+    _fence_if(e, _ORDERS.get(order, ACQUIRES | RELEASES), _SCOPES[e.require(*_SCOPES)])
+
+
+def _grid_dependency(e: Emitter) -> None:
+    e.emit("wait_for_grid" if e.require("wait", "launch_dependents") == "wait" else "trigger_dependents")
 
 
 def _active_mask(e: Emitter) -> None:
@@ -221,5 +262,6 @@ HANDLERS: dict[str, Callable[[Emitter], None]] = {
     **{"cvta": _cvta, "isspacep": _isspacep, "cp": _copy, "bra": _branch, "ret": _return, "call": _call},
     **{"membar": _fence, "fence": _fence, "activemask": _active_mask, "createpolicy": _create_policy},
     **{name: functools.partial(_collective, name) for name in ("shfl", "vote", "match", "redux")},
-    **dict.fromkeys(("prefetch", "prefetchu", "nanosleep", "griddepcontrol"), _ignore),
+    **dict.fromkeys(("prefetch", "prefetchu", "nanosleep"), _ignore),
+    "griddepcontrol": _grid_dependency,
 }

@@ -36,9 +36,11 @@ class Translator:
 
     def _act(self, site: int, thread: int, touch: int) -> Act:
         block, number = divmod(thread, self.launch.threads)
-        return Act(
-            Thread(self.launch, self.first_block + block, number), self.compiled.line_of(site), Touch(touch), site
+        who, where = (
+            Thread(self.launch, self.first_block + block, number),
+            next(iter(self.compiled.lines_of(site)), None),
         )
+        return Act(who, self.compiled.line_of(site), Touch(touch), site, where, self._opcode(site))
 
     def _place(self, address: int, width: int, site: int) -> Place:
         bits = re.search(r"(8|16|32|64)$", self._opcode(site))
@@ -71,6 +73,10 @@ class Translator:
         )
         if kind in _WITH_ANOTHER and other_site >= 0:
             found = dataclasses.replace(found, other=self._act(other_site, other_thread, other_touch))
+        if kind == Kind.LEFT_BARRIER:
+            return dataclasses.replace(found, returned=self.program.control_flow.returns_early(site, other_site))
+        if kind == Kind.RACE:
+            return dataclasses.replace(found, fences=self.program.fence_scopes)
         if kind == Kind.UNDEFINED_USE:
             is_access = re.match(r"(ld|st|atom|red|cp)\b", self._opcode(site))
             return dataclasses.replace(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..building.source import Line
 from ..language import tr
 from ..spec.catalog import SECTOR_BYTES, WARP
 from ..spec.fault import Fault
@@ -36,9 +37,11 @@ class Act:
     """A thread at a line."""
 
     thread: Thread
-    line: int | None
+    line: int | None  # In the main file.
     touch: Touch
     site: int
+    where: Line | None = None  # In whichever of the author's files holds the statement itself.
+    opcode: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ class Incident:
     other: Act | None = None
     origin: "Incident | None" = None  # Where an undefined value came from.
     detail: str = ""
+    returned: bool = False  # A thread that missed a barrier had returned, and had not skipped it and gone on.
+    fences: frozenset[str] = frozenset()  # For a race: "block" and "grid", if the kernel has fences of those scopes.
 
 
 @dataclass(frozen=True)

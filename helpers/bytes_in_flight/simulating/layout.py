@@ -22,12 +22,14 @@ EVENT = _record("kind site thread touch address width other_site other_thread ot
 ACCESS = _record("site block warp touch width lanes interval weight address", weight="f8", address=32)
 VISIT = _record("site block warp interval weight", weight="f8")
 LOOP = _record("first carried deciding watched is_outer")
+SPAN = _record("region use is_early first end")
 PRINT = _record("thread format arguments", arguments="V256")
 JOB = _record(
     "code entry registers frame_bytes stack_bytes recursive constants constant_count grid block first_block "
     "block_count thread_limit watched globals shareds global_count shared_count budget patience stop events origins "
     "accesses "
     "prints event_room access_room print_room event_count origin_count access_count print_count ticks changed "
+    "wants_spans starts_early waits_before_trigger span_count spans "
     "sampled loop_registers loops visits loop_count margin_count visit_room visit_count",
     grid=3,
     block=3,
@@ -43,6 +45,18 @@ class Touch(enum.IntEnum):
     LOAD, STORE, ATOMIC = range(3)
 
 
+class Use(enum.IntEnum):
+    READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, SIGNAL = range(5)
+
+    @property
+    def writes(self) -> bool:
+        return self not in (Use.READ, Use.ATOMIC_READ)
+
+    def conflicts_with(self, other: "Use") -> bool:
+        both_are_atomic = min(self, other) >= Use.ATOMIC_READ
+        return (self.writes or other.writes) and not both_are_atomic
+
+
 class State(enum.IntEnum):
     DEFINED, NEVER_WRITTEN, EXCUSED, UNSET_VARIABLE, FIRST_ORIGIN = range(5)
 
@@ -51,12 +65,14 @@ class Kind(enum.IntEnum):
     NOTHING, OUT_OF_BOUNDS, MISALIGNED, READ_ONLY, RACE, UNDEFINED_USE, REPEATED_STORE, LEFT_BARRIER = range(8)
     SPLIT_BARRIER, DEADLOCK, OUTSIDE_MASK, ASSERTION, TRAP, STACK_OVERFLOW, UNKNOWN, TIMEOUT = range(8, 16)
     WAITS_FOR_BLOCK, OVER_BUDGET, STOPPED, NO_MEMORY, UNWRITTEN_READ, ABSENT_LANE, ZERO_DIVISOR = range(16, 23)
-    COPY_PENDING = 23
+    COPY_PENDING, WAITS_FOR_HOST = range(23, 25)
 
 
 FORMATS = {"f16": 1, "bf16": 2, "f32": 3, "f64": 4, "tf32": 5, "e4m3": 6, "e5m2": 7}
 ROUNDINGS = {"rn": 0, "rz": 1, "rm": 2, "rp": 3, "rna": 4}
 FTZ, SATURATE, RELU, FINITE, STRONG, LEADER, UNIFORM, ALIGNED = (1 << bit for bit in range(8))
+BLOCK_SCOPE, SYSTEM_SCOPE, VOLATILE, UNCACHED, OBSERVES = (1 << bit for bit in range(8, 13))
+RELEASES, ACQUIRES = 1, 2
 ZERO, SINK, FRAME, TID, CTAID, LANE, WARP_ID, FIRST_FREE = 0, 1, 2, 3, 6, 9, 10, 11
 GLOBAL_WINDOW, SHARED_WINDOW, LOCAL_WINDOW = (window << 56 for window in (1, 2, 3))
 GLOBAL_SPACING, SHARED_SPACING = 40, 24

@@ -8,9 +8,21 @@ from typing import Any
 import numpy as np
 
 from ..language import later
-from . import decode_effects, decode_maths, engine, flow
+from . import decode_effects, decode_maths, engine, exits, flow, observers
 from .emitter import Emitter, Step, Unknown, aligned, packed
-from .layout import FIRST_FREE, FRAME, INSTRUCTION, LEADER, SINK, ZERO, Kind, Space, global_base, shared_base
+from .layout import (
+    BLOCK_SCOPE,
+    FIRST_FREE,
+    FRAME,
+    INSTRUCTION,
+    LEADER,
+    SINK,
+    ZERO,
+    Kind,
+    Space,
+    global_base,
+    shared_base,
+)
 from .ptx import Function, Module, Variable, plain_name
 
 HANDLERS = decode_maths.HANDLERS | decode_effects.HANDLERS
@@ -50,6 +62,16 @@ class Program:
     @functools.cached_property
     def parameter_offsets(self) -> list[int]:
         return packed(self.function.parameters)[0]
+
+    @functools.cached_property
+    def control_flow(self) -> exits.ControlFlow:
+        numbers = {register: value for value, register in self.constants.items() if isinstance(value, int)}
+        return exits.ControlFlow(self.code, numbers)
+
+    @functools.cached_property
+    def fence_scopes(self) -> frozenset[str]:
+        fences = self.code[self.code["op"] == engine.operations()["fence"]]
+        return frozenset("block" if flags & BLOCK_SCOPE else "grid" for flags in fences["flags"])
 
 
 def function_address(module: Module, name: str) -> int:
@@ -110,7 +132,7 @@ class _Linker:
         self.current, first_register = function.name, self.registers
         self.calls[function.name] = set()
         e, starts = Emitter(function, self), []
-        e.fused = flow.find_fusions(e)
+        e.fused, e.observers = flow.find_fusions(e), observers.find(e)
         for statement in function.statements:
             starts.append(len(e.steps))
             try:

@@ -2,7 +2,9 @@
 
 import re
 
-from ..language import ENGLISH, current, tr, translated
+from ..building.source import Line
+from ..language import ENGLISH, current, sentences, tr, translated
+from ..spec.fault import Fault
 from .execution import Act, Place
 from .layout import Space
 
@@ -20,7 +22,19 @@ def named(label: str) -> str:
 
 
 def at(act: Act) -> str:
-    return tr("line {line}" if act.line else "the kernel", line=act.line)
+    return str(act.where) if act.where else tr("the kernel")
+
+
+def located(kind: str, text: str, *lines: Line | None, kernel: str | None = None) -> Fault:
+    """A fault at the first of these lines, which quotes them all. Outside the main file it also names the kernel."""
+    known = sorted(set(filter(None, lines)), key=lambda line: (line.source.name, line.number))
+    if kernel and any(line.source.is_part for line in known):
+        text = sentences(text, tr("The kernel is {kernel}.", kernel=kernel))
+    message = spaced(text) + "".join(line.source.quoted(line.number) for line in known)
+    first = lines[0] if lines else None
+    if first is None:
+        return Fault(kind, message, kernel=kernel)
+    return Fault(kind, message, first.number, first.source.name if first.source.is_part else None, kernel)
 
 
 def elements(place: Place) -> str:

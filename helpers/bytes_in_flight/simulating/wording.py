@@ -10,7 +10,7 @@ from ..spec.fault import Fault
 from .compiled import Compiled
 from .execution import Act, Execution, Incident, Place
 from .layout import GLOBAL_WINDOW, Kind, Space, Touch
-from .phrases import at, elements, named, spaced
+from .phrases import at, elements, located, named
 from .ptx import Unreadable
 
 _ACCESSES = {
@@ -112,28 +112,52 @@ _ADDS_TO = r"[-+]=|\+\+|(\b\w+(?:\[[^]]*\])?) *= *\1 *[-+]"
 _LOOP_HEAD = r"\bfor *\([^;]*;[^;]*;[^)]*\)"
 
 
-def _cure(first: Act, second: Act, place: Place, source: Source) -> str:
-    lines = [source.lines[act.line - 1] for act in (first, second) if act.line and act.line <= len(source.lines)]
+def _number(act: Act) -> int:
+    return act.where.number if act.where else 0
+
+
+def _cure_between_blocks(incident: Incident, first: Act, second: Act) -> str:
+    if any(".volatile" in act.opcode for act in (first, second)) and not incident.fences:
+        return tr(
+            "`volatile` orders nothing. To hand a value to another block, store it, call __threadfence(), and only "
+            "then set a flag or draw a ticket with an atomic. A temporary should be a local variable."
+        )
+    if incident.fences == {"block"}:
+        return tr("__threadfence_block() orders accesses only within a block. Between blocks, use __threadfence().")
+    if incident.fences:
+        return tr(
+            "The writer must store, call __threadfence(), and then set a flag with an atomic. The reader must see "
+            "that flag, call __threadfence(), and then load."
+        )
+    return tr(
+        "Blocks run in any order, and no barrier joins them. Give each element to one thread, use an atomic, "
+        "or do the later step in a second kernel."
+    )
+
+
+def _cure(incident: Incident, first: Act, second: Act) -> str:
+    """It reads the source to choose its advice. The verdict is already made."""
+    place, lines = incident.place, [act.where for act in (first, second) if act.where]
     both_write = Touch.LOAD not in (first.touch, second.touch)
-    one_line = first.line == second.line
-    accumulates = one_line and any(re.search(_ADDS_TO, re.sub(_LOOP_HEAD, "", line)) for line in lines)
-    if place.kind == "variable" and re.search(
-        rf"\bstatic\b[^;(]*\b{re.escape(place.array)}\b", "\n".join(source.lines)
-    ):
+    one_line = first.where == second.where
+    accumulates = one_line and any(re.search(_ADDS_TO, re.sub(_LOOP_HEAD, "", line.text)) for line in lines)
+    is_static = rf"\bstatic\b[^;(]*\b{re.escape(place.array)}\b"
+    if place.kind == "variable" and any(re.search(is_static, "\n".join(line.source.lines)) for line in lines):
         return tr("A static variable is one copy for all threads. Remove `static`, and each thread has its own.")
-    if accumulates and (both_write or place.space == Space.GLOBAL or place.size == place.element):
+    if first.thread.block != second.thread.block and any(".cta" in act.opcode for act in (first, second)):
+        return tr("An atomic of block scope is atomic only within its block. Use atomicAdd, not atomicAdd_block.")
+    tries_to_order = incident.fences or any(".volatile" in act.opcode for act in (first, second))
+    loses_updates = accumulates and (both_write or place.space == Space.GLOBAL or place.size == place.element)
+    if loses_updates and not (tries_to_order and first.thread.block != second.thread.block):
         return tr(
             "Each thread reads, adds and writes back, so updates are lost. Use atomicAdd, or give each its own element."
         )
     if first.thread.block != second.thread.block:
-        return tr(
-            "Blocks run in any order, and no barrier joins them. Give each element to one thread, use an atomic, "
-            "or do the later step in a second kernel."
-        )
+        return _cure_between_blocks(incident, first, second)
     if both_write and one_line:
         return tr("Give each thread its own element, or let one thread alone write it.")
     between = later("between each step and the next" if one_line else "between {first} and {second}")
-    if first.line and second.line and first.line > second.line and first.touch == Touch.LOAD:
+    if _number(first) > _number(second) > 0 and first.touch == Touch.LOAD:
         between = later("after {first}, before {second} runs again")
     return tr(
         "A warp's threads need not run in step. Put __syncwarp() or __syncthreads() {position}."
@@ -146,27 +170,27 @@ def _cure(first: Act, second: Act, place: Place, source: Source) -> str:
 def in_program_order(incident: Incident) -> tuple[Act, Act]:
     """The two sides of a race. Which of them happened to run first here means nothing."""
     assert incident.other is not None
-    first, second = sorted((incident.other, incident.act), key=lambda act: (act.line or 0, act.touch == Touch.LOAD))
+    first, second = sorted((incident.other, incident.act), key=lambda act: (_number(act), act.touch == Touch.LOAD))
     return first, second
 
 
-def _race(incident: Incident, source: Source) -> str:
+def _race(incident: Incident) -> str:
     first, second = in_program_order(incident)
     text = tr(
         "{first}, and {second}. Nothing orders the two, so the result can change from run to run.",
         first=tr(_FIRST_IN_A_RACE[first.touch], thread=first.thread, target=elements(incident.place), where=at(first)),
         second=tr(_SECOND_IN_A_RACE[second.touch], thread=second.thread, where=at(second)),
     )
-    return sentences(text, _cure(first, second, incident.place, source))
+    return sentences(text, _cure(incident, first, second))
 
 
-def undefined(origin: Incident | None, use: str, source: Source, line: int | None = None) -> Fault:
-    """`use` says what the undefined value went on to decide."""
+def undefined(origin: Incident | None, use: str, source: Source, user: Incident | None = None) -> Fault:
+    """`use` says what the undefined value went on to decide, and `user` where, if that was in a kernel."""
     if origin is None:
         text = tr(
             "{use} depends on a variable that was never given a value. Set each variable where you declare it.", use=use
         )
-        return Fault("uninitialized", spaced(text) + source.quoted(line), line)
+        return located("uninitialized", text, user.act.where if user else None, kernel=user.kernel if user else None)
     act, place = origin.act, origin.place
     if origin.kind == Kind.ZERO_DIVISOR:
         cause, cure = tr("{where} divides an integer by zero", where=at(act)), tr("Test the divisor first.")
@@ -192,24 +216,13 @@ def undefined(origin: Incident | None, use: str, source: Source, line: int | Non
             ),
         }[place.space]
     text = tr("{cause}, in {thread}, and {use} depends on that.", cause=cause, thread=act.thread, use=use)
-    return Fault("uninitialized", spaced(sentences(text, cure)) + source.quoted(act.line), act.line)
+    return located("uninitialized", sentences(text, cure), act.where, kernel=origin.kernel)
 
 
-def returned_early(incident: Incident, source: Source) -> bool:
-    """Since Volta a barrier does not wait for threads that have returned. To skip it and go on is a fault."""
-    assert incident.other is not None
-    line = incident.other.line
-    if not line or not re.match(r"[^;]*\breturn\b", " ".join(source.lines[line - 1 : line + 3])):
-        return False
-    # A thread that skips the barrier may end at a return too, but at a later one, unless the barrier is in a helper.
-    between = "\n".join(source.lines[(incident.act.line or line) : line])
-    return line <= (incident.act.line or line) or bool(re.search(r"__global__|__device__", between))
-
-
-def _left_barrier(incident: Incident, source: Source) -> str:
+def _left_barrier(incident: Incident) -> str:
     act, other = incident.act, incident.other
     assert other is not None
-    if returned_early(incident, source):
+    if incident.returned:
         return tr(
             "{thread} returns on {where}, and so misses the barrier on {barrier}, and any share of the "
             "block's work before it. Keep every thread to the end, and guard its loads and stores instead.",
@@ -227,7 +240,7 @@ def _left_barrier(incident: Incident, source: Source) -> str:
     )
 
 
-def _deadlock(incident: Incident, _: Source) -> str:
+def _deadlock(incident: Incident) -> str:
     if not incident.detail:
         template = later(
             "{thread} waits for ever at the barrier on {where}. Check how many threads it is told to expect."
@@ -264,13 +277,13 @@ def _said(template: str, incident: Incident) -> str:
 _ALONE = later("That says nothing against the kernel, but only a GPU can run it.")
 
 
-def _unknown(incident: Incident, _: Source) -> str:
+def _unknown(incident: Incident) -> str:
     return sentences(_said(later("{where} uses {detail}, which the virtual GPU does not have."), incident), tr(_ALONE))
 
 
-_WORDINGS: dict[Kind, tuple[str, str | Callable[[Incident, Source], str]]] = {
-    Kind.OUT_OF_BOUNDS: ("out_of_bounds", lambda i, _: out_of_bounds(i)),
-    Kind.MISALIGNED: ("misaligned", lambda i, _: misaligned(i)),
+_WORDINGS: dict[Kind, tuple[str, str | Callable[[Incident], str]]] = {
+    Kind.OUT_OF_BOUNDS: ("out_of_bounds", out_of_bounds),
+    Kind.MISALIGNED: ("misaligned", misaligned),
     Kind.READ_ONLY: (
         "out_of_bounds",
         later("{where} writes {array}, which a kernel may only read. Make it __device__, not __constant__."),
@@ -310,6 +323,12 @@ _WORDINGS: dict[Kind, tuple[str, str | Callable[[Incident, Source], str]]] = {
             "A GPU does not promise to run them together either, so do the later step in a second kernel."
         ),
     ),
+    Kind.WAITS_FOR_HOST: (
+        "unsupported",
+        later(
+            "{where} seems to wait for the host, and the virtual GPU runs a kernel to its end before the host goes on."
+        ),
+    ),
     Kind.OVER_BUDGET: (
         "unsupported",
         later("{launch} is more work than the virtual GPU takes on. Try a smaller size."),
@@ -319,15 +338,16 @@ _WORDINGS: dict[Kind, tuple[str, str | Callable[[Incident, Source], str]]] = {
 
 def fault_of(incident: Incident, source: Source, text: str = "") -> Fault:
     """`text` replaces the usual wording, for a caller that knows more."""
-    line = incident.act.line
     if incident.kind == Kind.UNDEFINED_USE:
         use = tr(
             "an address on {where}" if incident.detail == "an address" else "a test on {where}", where=at(incident.act)
         )
-        return undefined(incident.origin, use, source, line)
+        return undefined(incident.origin, use, source, incident)
     kind, word = _WORDINGS[incident.kind]
-    text = text or (_said(word, incident) if isinstance(word, str) else word(incident, source))
-    return Fault(kind, spaced(text) + source.quoted(line, incident.other.line if incident.other else None), line)
+    text = text or (_said(word, incident) if isinstance(word, str) else word(incident))
+    return located(
+        kind, text, incident.act.where, incident.other.where if incident.other else None, kernel=incident.kernel
+    )
 
 
 def reach(incident: Incident) -> int:
@@ -343,7 +363,7 @@ def telling(execution: Execution, source: Source) -> tuple[list[Incident], list[
         key=lambda race: (-reach(race), Touch.LOAD in (race.act.touch, race.other and race.other.touch)),
     )
     left = execution.saw(Kind.LEFT_BARRIER)
-    returns = [incident for incident in left if returned_early(incident, source)]
+    returns = [incident for incident in left if incident.returned]
     hidden = {Kind.REPEATED_STORE, Kind.RACE}
     if races:
         hidden.add(Kind.UNDEFINED_USE)
@@ -363,13 +383,13 @@ def unreadable(error: Unreadable) -> Fault:
 
 def unset_variables(compiled: Compiled) -> Iterator[Fault]:
     """The compiler gives such a variable any value that suits it, so only its log shows them."""
-    source = compiled.source
-    pattern = rf'{re.escape(source.label)}\((\d+)\): warning #549-D: variable "(\w+)"'
-    for line, name in dict.fromkeys(re.findall(pattern, compiled.log)):
-        text = tr(
-            "line {line} uses {name} before it has a value, so the compiler may assume any. "
-            "Set it where you declare it.",
-            line=line,
-            name=name,
-        )
-        yield Fault("uninitialized", text + source.quoted(int(line)), int(line))
+    pattern = r'^(\S+)\((\d+)\): warning #549-D: variable "(\w+)"'
+    for file, number, name in dict.fromkeys(re.findall(pattern, compiled.log, re.M)):
+        if line := compiled.authors_line(file, int(number)):
+            text = tr(
+                "{where} uses {name} before it has a value, so the compiler may assume any. "
+                "Set it where you declare it.",
+                where=line,
+                name=name,
+            )
+            yield located("uninitialized", text, line)

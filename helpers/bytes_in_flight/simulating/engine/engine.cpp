@@ -71,20 +71,26 @@ static const Row OPERATIONS[] = {
     REAL(min), REAL(div), REAL(quick_div), REAL(rcp), REAL(sqrt), REAL(rsqrt), REAL(neg), REAL(abs), REAL(ex2), REAL(lg2),
     REAL(sin), REAL(cos), REAL(tanh), OTHER(compare_reals, 3), OTHER(convert, 4),
     OTHER(load, 20), OTHER(store, 35), OTHER(atomic, 50), OTHER(fence, 1), OTHER(start_copy, 100),
-    OTHER(commit_copies, 1), OTHER(wait_for_copies, 50), OTHER(print, 1),
+    OTHER(commit_copies, 1), OTHER(wait_for_copies, 50), OTHER(print, 1), OTHER(wait_for_grid, 0), OTHER(trigger_dependents, 0),
     OTHER(collective, 10), OTHER(active_mask, 1), OTHER(barrier, 4),
     OTHER(branch, 0), OTHER(exit_thread, 0), OTHER(stop, 0), OTHER(call, 20), OTHER(come_back, 20), OTHER(nothing, 0),
     {},
 };
 constexpr int TICKS_FOR_AN_INSTRUCTION = 10;
 
+static Kind why_stuck(const Machine& m) {
+  if (m.polled_host) return WAITS_FOR_HOST;
+  i64 blocks = m.job.grid[0] * m.job.grid[1] * m.job.grid[2];
+  bool others_have_not_run = m.job.first_block || m.block + 1 < blocks;
+  return m.polled_global && others_have_not_run ? WAITS_FOR_BLOCK : TIMEOUT;
+}
+
 static void check_limits(Machine& m, const Warp& w, const Instruction& in, u32 lanes) {
   Job& job = m.job;
   int kind = NOTHING;
   if (__atomic_load_n(&job.stop, __ATOMIC_RELAXED)) kind = STOPPED;
   else if (job.ticks > job.budget) kind = OVER_BUDGET;
-  else if (job.ticks - m.progress_at > job.patience)
-    kind = m.polled_global && m.block + 1 < job.first_block + job.block_count ? WAITS_FOR_BLOCK : TIMEOUT;
+  else if (job.ticks - m.progress_at > job.patience) kind = why_stuck(m);
   if (kind) m.halt({kind, in.site, m.thread(w, __builtin_ctz(lanes))});
 }
 
@@ -170,7 +176,8 @@ static void start_warp(Machine& m, Warp& w) {
   fill(w, FRAME, 0);
   if (w.live) memset(w.stack_state.items, NEVER_WRITTEN, 32 * job.stack_bytes);
   memset(w.warp_seen, 0, sizeof w.warp_seen);
-  w.synced = w.converged = w.acquired = w.copies.count = 0, w.has_lane_seen = false;
+  w.synced = w.converged = w.waited_for_grid = w.copies.count = 0, w.has_lane_seen = false;
+  if (m.nodes.count) memset(w.knowledge, 0, sizeof w.knowledge);
   for (int l = 0; l < 32; ++l) w.calls[l].count = w.groups[l] = 0;
   for (i64 at = 0; at < job.loop_count; ++at) w.laps[at].weighted = 0;
   w.weight = 1, w.last_rank = 0;
@@ -180,7 +187,7 @@ static void start_warp(Machine& m, Warp& w) {
 static void run_block(Machine& m) {
   Job& job = m.job;
   m.first_thread = (m.block - job.first_block) * m.threads;
-  m.clock = m.all_seen = m.interval = m.polled_global = 0;
+  m.clock = m.all_seen = m.interval = m.polled_global = m.polled_host = m.fenced_for_host = m.has_triggered = 0;
   memset(m.barriers, 0, sizeof m.barriers);
   for (i64 at = 0; at < job.shared_count; ++at) {
     Region& region = job.shareds[at];
@@ -203,6 +210,8 @@ static void run_block(Machine& m) {
 
 extern "C" const char* bif_operation(int row) { return OPERATIONS[row].name; }
 
+extern "C" void bif_free(void* memory) { free(memory); }
+
 extern "C" void bif_execute(Job* job) {
   Machine* m = nullptr;
   try {
@@ -210,8 +219,10 @@ extern "C" void bif_execute(Job* job) {
     m->threads = job->block[0] * job->block[1] * job->block[2];
     m->warp_count = (m->threads + 31) / 32;
     m->global_shadows = new Shadow[job->global_count](), m->shared_shadows = new Shadow[job->shared_count]();
+    if (job->wants_spans) m->footprints = new Footprint[job->global_count]();
     for (int k = 0; k < m->warp_count; ++k) m->warps[k].number = k, prepare_warp(*m, m->warps[k]);
     for (m->block = job->first_block; m->block < job->first_block + job->block_count; ++m->block) run_block(*m);
+    if (job->wants_spans) list_spans(*m);
   } catch (Halt) {
   } catch (...) {
     job->events[0] = {NO_MEMORY}, job->event_count = 1;

@@ -10,7 +10,14 @@ using i64 = int64_t;
 enum Space { GENERIC, GLOBAL, SHARED, LOCAL };
 enum Format { INTEGER, F16, BF16, F32, F64, TF32, E4M3, E5M2 };
 enum Rounding { NEAREST, TO_ZERO, DOWN, UP, AWAY };
-enum Flag { FTZ = 1, SATURATE = 2, RELU = 4, FINITE = 8, STRONG = 16, LEADER = 32, UNIFORM = 64, ALIGNED = 128 };
+enum Flag {
+  FTZ = 1, SATURATE = 2, RELU = 4, FINITE = 8, LEADER = 32, UNIFORM = 64, ALIGNED = 128,
+  STRONG = 16,                            // A load or a store that may meet an atomic without a race.
+  BLOCK_SCOPE = 256, SYSTEM_SCOPE = 512,  // With neither, the scope is the GPU.
+  VOLATILE = 1024,
+  UNCACHED = 2048,                        // A load that goes past the SM's L1 cache.
+  OBSERVES = 4096,                        // A strong read whose value the program uses.
+};
 
 // One step of a program. linker.py turns each PTX statement into one or a few.
 struct Instruction {
@@ -40,12 +47,16 @@ struct Region {
 enum Kind {
   NOTHING, OUT_OF_BOUNDS, MISALIGNED, READ_ONLY, RACE, UNDEFINED_USE, REPEATED_STORE, LEFT_BARRIER,
   SPLIT_BARRIER, DEADLOCK, OUTSIDE_MASK, ASSERTION, TRAP, STACK_OVERFLOW, UNKNOWN, TIMEOUT, WAITS_FOR_BLOCK,
-  OVER_BUDGET, STOPPED, NO_MEMORY, UNWRITTEN_READ, ABSENT_LANE, ZERO_DIVISOR, COPY_PENDING
+  OVER_BUDGET, STOPPED, NO_MEMORY, UNWRITTEN_READ, ABSENT_LANE, ZERO_DIVISOR, COPY_PENDING, WAITS_FOR_HOST
 };
 enum Touch { LOAD, STORE, ATOMIC };
 
 // Something that happened. Threads are numbered on from the first block that was run.
 struct Event { i64 kind, site, thread, touch, address, width, other_site, other_thread, other_touch; };
+
+// Bytes of one global array that a launch touched in one way. A signal is a write that the host may poll for.
+enum Use { READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, SIGNAL, USES };
+struct Span { i64 region, use, is_early, first, end; };
 
 struct Access { i64 site, block, warp, touch, width, lanes, interval; double weight; u64 address[32]; };
 struct Print { u64 thread, format; u8 arguments[256]; };
@@ -72,6 +83,9 @@ struct Job {
   Print* prints;
   i64 event_room, access_room, print_room;
   i64 event_count, origin_count, access_count, print_count, ticks, changed;
+  // Only where host code launches. `starts_early` is for a programmatic dependent launch.
+  i64 wants_spans, starts_early, waits_before_trigger, span_count;
+  Span* spans;
   // Only for the profiler, which looks for no races. Each block that is run takes its index from `sampled`.
   const i64 *sampled, *loop_registers;
   const Loop* loops;

@@ -40,6 +40,19 @@ struct Copy { u32 lane, pc, group; u64 address; u8 data[16], state[16]; };
 
 struct Laps { i64 count, weighted, tries; double weight; u32 lanes; Array<u64> values; };
 
+// A node of the graph in fences.h. Its fact is that in `block`, accesses with a clock below these bounds have happened:
+// `before` and `loads_before` for some lanes of one warp, and `block_before` for every thread.
+struct Node { u32 left, right, block, clock, warp, lanes, before, loads_before, block_before, reached[2]; };
+// Each of these is a node, or 0.
+struct Knowledge {
+  u32 observed;             // What was released through the flags that the thread has read.
+  u32 acquired;             // As much of that as a fence has followed.
+  u32 for_block, for_grid;  // What its own fences cover, which its next write of a flag releases.
+};
+struct Released { u32 to_grid, to_block, block; };  // What a flag carries.
+struct Bound { u32 round, before, loads_before; };
+struct Search { u32 root, next, round; Array<Bound> threads, blocks; };
+
 struct Warp {
   u32 number, present, live;
   Array<u64> values;
@@ -55,7 +68,8 @@ struct Warp {
   // An access whose clock is below one of these happened before whatever this warp does next.
   u32 synced, converged, lane_seen[32][32], warp_seen[32];
   bool has_lane_seen;
-  u32 acquired;                           // Lanes that have read a flag through an atomic or a volatile load.
+  Knowledge knowledge[32];
+  u32 waited_for_grid;                    // Lanes that are past cudaGridDependencySynchronize().
   Laps* laps;
   Array<i64> margins;
   i64 last_rank;
@@ -66,11 +80,16 @@ struct Warp {
 };
 
 // Who last touched a cell. `thread` counts from 1, so that 0 is nobody.
-struct Mark { u32 thread, clock, site : 29, touch : 2, strong : 1; };
-enum Plane { WRITER, READER, OTHER_READER, CO_WRITER, OTHER_CO_WRITER, PLANES };
-struct Shadow { Array<Mark> planes[PLANES]; int fineness; };  // A cell has 4 >> fineness bytes.
+// `was_cached` marks a write to a cell that had been loaded, so that some SM's L1 cache may hold the old value.
+struct Mark { u32 thread, clock, site : 26, touch : 2, strong : 1, block_scope : 1, is_volatile : 1, was_cached : 1; };
+// The observer has seen the latest strong or volatile write, and so comes after all of them.
+enum Plane { WRITER, READER, OTHER_READER, CO_WRITER, OTHER_CO_WRITER, OBSERVER, PLANES };
+struct Shadow { Array<Mark> planes[PLANES]; Array<Released> released; int fineness; };  // A cell has 4 >> fineness bytes.
 
-struct NamedBarrier { u32 warps, seen[32]; };
+struct Bitmap { Array<u64> words; u64 first, last; };  // A bit for each byte, and the range of words that have any.
+struct Footprint { Bitmap maps[2][USES]; };
+
+struct NamedBarrier { u32 warps, seen[32]; Knowledge pool; };
 
 struct Machine {
   Job& job;
@@ -78,12 +97,14 @@ struct Machine {
   int warp_count;
   i64 threads, block, first_thread, interval, progress_at;
   u32 clock, all_seen;
-  bool polled_global;
+  bool polled_global, polled_host, fenced_for_host, has_triggered;
   NamedBarrier barriers[16];
   Shadow *global_shadows, *shared_shadows;
-  Array<u32> thread_fences, block_fences;
+  Footprint* footprints;
+  Array<Node> nodes;
+  Search searches[2];  // Of what a thread has observed, and of what it has acquired.
 
-  ~Machine() { delete[] global_shadows, delete[] shared_shadows; }
+  ~Machine() { delete[] global_shadows, delete[] shared_shadows, delete[] footprints; }
   i64 thread(const Warp& w, u32 lane) const { return first_thread + 32 * w.number + lane; }
 
   // 0 for a race within a warp, 1 within a block, and 2 beyond.

@@ -1,6 +1,7 @@
 // Loads, stores and atomics. A bad access is reported and skipped, so that one fault does not hide the next.
 #pragma once
 #include "arithmetic.h"
+#include "footprint.h"
 #include "races.h"
 
 // Where an access lands. With no `data`, nowhere.
@@ -42,6 +43,7 @@ static Place reach(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch t
     if (touch == LOAD) region->loaded[__builtin_ctz(width)] += width;
     else ++region->stores;
     if (place.offset > region->highest) region->highest = place.offset;
+    if (m.footprints && region->base < SHARED_WINDOW && !region->wrap) note_bytes(m, w, lane, in, touch, *region, place.offset, width);
     if (place.shadow && !m.job.sampled) track(m, w, lane, in, touch, *region, *place.shadow, place.offset, width, stored);
   }
   return place;
@@ -84,10 +86,10 @@ inline void write(Machine& m, Place place, const u8* data, const u8* state, int 
 }
 
 // A thread that reads a flag again and again may be waiting for another.
-inline void note_poll(Machine& m, Warp& w, u32 lane, Place place) {
+inline void note_poll(Machine& m, Place place) {
   if (!place.region) return;
-  w.acquired |= 1u << lane;
   m.polled_global |= place.region->base < SHARED_WINDOW;
+  m.polled_host |= place.region->base < GLOBAL_WINDOW;
 }
 
 static u32 load(Machine& m, Warp& w, const Instruction& in, u32 mask) {
@@ -103,10 +105,10 @@ static u32 load(Machine& m, Warp& w, const Instruction& in, u32 mask) {
     }
     if (place.data) return mask;
   }
-  w.polls += in.flags & STRONG && in.space != LOCAL;
+  w.polls += in.flags & (STRONG | VOLATILE) && in.space != LOCAL;
   EACH_LANE(mask) {
     Place place = sound >> l & 1 ? reach(m, w, l, in, LOAD, address[l], width) : Place{};
-    if (in.flags & STRONG) note_poll(m, w, l, place);
+    if (in.flags & OBSERVES) note_poll(m, place);
     for (int k = 0, at = 0; k < in.count; ++k, at += bytes) {
       if (!place.data) {
         set_lane(w, in.d[k], l, 0, EXCUSED);
@@ -165,10 +167,10 @@ static u32 atomic(Machine& m, Warp& w, const Instruction& in, u32 mask) {
   u64 address[32];
   int bytes = in.bits / 8, width = bytes * in.count;
   u32 sound = addresses(m, w, in, 0, in.space, in.offset, ATOMIC, width, mask, address);
-  w.polls += in.d[0] != SINK;
+  w.polls += bool(in.flags & OBSERVES);
   EACH_LANE(mask) {
     Place place = sound >> l & 1 ? reach(m, w, l, in, ATOMIC, address[l], width) : Place{};
-    if (in.d[0] != SINK) note_poll(m, w, l, place);
+    if (in.flags & OBSERVES) note_poll(m, place);
     u8 data[24], state[24];
     for (int k = 0, at = 0; k < in.count; ++k, at += bytes) {
       u64 old = place.data ? read_bytes(place.data + at, bytes) : 0;
@@ -180,14 +182,6 @@ static u32 atomic(Machine& m, Warp& w, const Instruction& in, u32 mask) {
     }
     write(m, place, data, state, width);
   }
-  return mask;
-}
-
-static u32 fence(Machine& m, Warp& w, const Instruction&, u32 mask) {
-  if (!m.thread_fences.items) m.thread_fences.allocate(m.job.block_count * m.threads), m.block_fences.allocate(m.job.block_count);
-  ++m.clock;
-  EACH_LANE(w.synced + 1 == m.clock ? w.live : mask) m.thread_fences[m.thread(w, l)] = m.clock;
-  m.block_fences[m.block - m.job.first_block] = m.all_seen;
   return mask;
 }
 

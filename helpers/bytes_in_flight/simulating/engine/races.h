@@ -3,23 +3,17 @@
 #pragma once
 #include <initializer_list>
 
-#include "machine.h"
+#include "fences.h"
 
-// Did the marked access certainly happen before what this lane does now?
-inline bool ordered(const Machine& m, const Warp& w, u32 lane, Mark mark, bool shared) {
-  i64 thread = i64(mark.thread) - 1, inside = thread - m.first_thread;
-  if (!mark.thread || (shared && inside < 0)) return true;  // Each block has shared memory of its own.
-  if (inside >= 0) {
-    if (mark.clock < m.all_seen || inside == 32 * w.number + lane || mark.clock < w.warp_seen[inside / 32]) return true;
-    if (inside / 32 == w.number) {
-      // A shuffle or a vote does not publish stores, but every load before it has been made.
-      if (mark.clock < (mark.touch == LOAD ? w.converged : w.synced)) return true;
-      if (w.has_lane_seen && mark.clock < w.lane_seen[lane][inside % 32]) return true;
-    }
-  }
-  // A fence on one side, and then an atomic or a volatile load on the other, as when the last block adds up the rest.
-  if (!m.thread_fences.items || !(w.acquired >> lane & 1)) return false;
-  return mark.clock < m.thread_fences[thread] || mark.clock < m.block_fences[thread / m.threads];
+// Did the program's own order, or a barrier, put the marked access before what this lane does now?
+inline bool ordered_by_barrier(const Machine& m, const Warp& w, u32 lane, Mark mark, bool shared) {
+  i64 inside = i64(mark.thread) - 1 - m.first_thread;
+  if (inside < 0) return !mark.thread || shared;  // Each block has shared memory of its own.
+  if (mark.clock < m.all_seen || inside == 32 * w.number + lane || mark.clock < w.warp_seen[inside / 32]) return true;
+  if (inside / 32 != w.number) return false;
+  // A shuffle or a vote does not publish stores, but every load before it has been made.
+  if (mark.clock < (mark.touch == LOAD ? w.converged : w.synced)) return true;
+  return w.has_lane_seen && mark.clock < w.lane_seen[lane][inside % 32];
 }
 
 // 0 for two threads of one warp, 1 for one block, and 2 beyond.
@@ -49,24 +43,56 @@ struct Visit {
   Region& region;
   Shadow& shadow;
   bool shared;
+  i64 flags;
   Mark own;
   u64 cell;
 
   Mark get(int plane) const { return shadow.planes[plane].items ? shadow.planes[plane][cell] : Mark{}; }
-  bool after(Mark mark) const { return ordered(m, w, lane, mark, shared); }
   bool current(Mark mark) const { return mark.thread > (shared ? m.first_thread : 0); }
+  bool in_this_block(Mark mark) const { return mark.thread > m.first_thread; }
+  bool after_barrier(Mark mark) const { return ordered_by_barrier(m, w, lane, mark, shared); }
+  bool after(Mark mark) const { return after_barrier(mark) || (w.knowledge[lane].observed && after_fence(mark)); }
+
+  // PTX asks for a fence after the flag is read too. NVIDIA's own last-block reduction has none, which is safe unless
+  // the load can find an old value in L1. So that fence is demanded only there.
+  __attribute__((noinline)) bool after_fence(Mark mark) const {
+    bool may_be_stale = own.touch == LOAD && !(flags & UNCACHED) && mark.was_cached && !in_this_block(mark);
+    const Knowledge& known = w.knowledge[lane];
+    return knows(m, m.searches[may_be_stale], may_be_stale ? known.acquired : known.observed, mark);
+  }
+
+  // Strong accesses do not race if each is in the other's scope. A volatile store is safe only from a strong load.
+  bool is_atomic_with(Mark other) const {
+    if ((own.block_scope || other.block_scope) && !in_this_block(other)) return false;
+    if (own.strong && other.strong) return true;
+    auto polls = [](Mark reader, Mark writer) { return reader.strong && reader.touch == LOAD && writer.is_volatile; };
+    return polls(own, other) || polls(other, own);
+  }
+
+  // As when the block that drew the last ticket resets the counter: its atomic came after all the others.
+  bool overwrites_what_it_saw(Mark other) const {
+    if (own.touch == LOAD || other.touch == LOAD || !(other.strong || other.is_volatile)) return false;
+    if (other.block_scope && !in_this_block(other)) return false;
+    Mark observer = get(OBSERVER);
+    observer.touch = LOAD;  // It is the value that it read that counts, and a shuffle can pass that on.
+    return own.touch == STORE && current(observer) && after(observer);
+  }
 
   void put(int plane) {
     if (!shadow.planes[plane].items) shadow.planes[plane].allocate((region.size >> (2 - shadow.fineness)) + 1);
     shadow.planes[plane][cell] = own;
   }
 
+  void clear(int plane) {
+    if (get(plane).thread) shadow.planes[plane][cell] = {};
+  }
+
   // Two marks stand for any number of unordered threads, if they are as far apart as any.
   void join(int plane) {
     Mark first = get(plane);
-    if (after(first)) return put(plane);
+    if (own.is_volatile ? after(first) : after_barrier(first)) return put(plane);
     Mark second = get(plane + 1);
-    if (after(second) || distance(m, first, own) >= distance(m, first, second)) put(plane + 1);
+    if (after_barrier(second) || distance(m, first, own) >= distance(m, first, second)) put(plane + 1);
   }
 
   void report(int kind, Mark other) {
@@ -74,9 +100,13 @@ struct Visit {
     m.report({kind, own.site, own.thread - 1, own.touch, address, bytes, other.site, other.thread - 1, other.touch});
   }
 
+  __attribute__((noinline)) void check_closely(Mark other) {
+    if (!is_atomic_with(other) && !overwrites_what_it_saw(other) && !after(other)) report(RACE, other);
+  }
+
   void check(int plane) {
     Mark other = get(plane);
-    if (other.thread && !(other.strong && own.strong) && !after(other)) report(RACE, other);
+    if (other.thread && !(own.strong && other.strong && !own.block_scope && !other.block_scope) && !after_barrier(other)) check_closely(other);
   }
 
   void load() {
@@ -88,11 +118,18 @@ struct Visit {
     }
     if (!covered) check(WRITER), check(CO_WRITER), check(OTHER_CO_WRITER);
     join(READER);
+    if (flags & OBSERVES) put(OBSERVER);
+  }
+
+  void note_observer() {
+    if (flags & OBSERVES) return put(OBSERVER);
+    if (Mark observer = get(OBSERVER); current(observer)) after(observer) ? put(OBSERVER) : clear(OBSERVER);
   }
 
   // Returns whether it only repeats another thread's store.
   bool store(bool same_value) {
-    Mark writer = get(WRITER);
+    Mark writer = get(WRITER), reader = get(READER);
+    own.was_cached = writer.was_cached || (reader.thread && !reader.strong && !reader.is_volatile);
     if (!own.strong && same_value && !after(writer)) {
       if (!shared) report(REPEATED_STORE, writer);
       join(CO_WRITER);
@@ -100,22 +137,26 @@ struct Visit {
     }
     check(WRITER), check(READER), check(OTHER_READER);
     if (!same_value || own.strong || get(CO_WRITER).strong) check(CO_WRITER), check(OTHER_CO_WRITER);
+    if (own.strong || own.is_volatile) note_observer();
+    // Under a lock, the first reader's mark would stay for ever, and each search for it would be longer than the last.
+    if (w.knowledge[lane].observed && own.touch == STORE && !reader.strong) clear(READER), clear(OTHER_READER);
     if (own.strong) return join(CO_WRITER), false;
     put(WRITER);
-    for (int plane : {CO_WRITER, OTHER_CO_WRITER})
-      if (get(plane).thread && !same_value) shadow.planes[plane][cell] = {};
+    if (!same_value) clear(CO_WRITER), clear(OTHER_CO_WRITER);
     return false;
   }
 };
 
 // `stored` is what a store is about to write.
-static void track(Machine& m, const Warp& w, u32 lane, const Instruction& in, Touch touch, Region& region,
+static void track(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch touch, Region& region,
                   Shadow& shadow, u64 offset, u64 width, const u8* stored) {
-  bool shared = region.base >= SHARED_WINDOW;
+  bool shared = region.base >= SHARED_WINDOW, is_volatile = in.flags & VOLATILE;
   while ((offset | width) & (3 >> shadow.fineness)) refine(shadow, region.size);
-  // In shared memory, volatile is the old way to skip __syncwarp(), which has been a race since Volta.
-  bool strong = touch == ATOMIC || (in.flags & STRONG && !(shared && in.mode));
-  Visit visit{m, w, lane, region, shadow, shared, {u32(m.thread(w, lane) + 1), m.clock, u32(in.site), touch, strong}};
+  // A volatile store orders nothing by itself. After a fence it may be the write of a flag, and then it is strong.
+  bool strong = touch == ATOMIC || in.flags & STRONG || (is_volatile && touch == STORE && w.knowledge[lane].for_block);
+  if (m.nodes.count && strong) pass_through_flag(m, w.knowledge[lane], in, touch, region, shadow, offset, width);
+  Mark own{u32(m.thread(w, lane) + 1), m.clock, u32(in.site), touch, strong, bool(in.flags & BLOCK_SCOPE), is_volatile};
+  Visit visit{m, w, lane, region, shadow, shared, in.flags, own};
   int shift = 2 - shadow.fineness;
   bool repeated = touch == STORE;
   for (u64 at = 0; at < width; at += 1 << shift) {

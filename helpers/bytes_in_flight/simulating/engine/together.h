@@ -1,6 +1,7 @@
 // What threads do together: shuffles, votes and barriers.
 #pragma once
 #include "arithmetic.h"
+#include "fences.h"
 
 enum Collective { SYNC, UP_BY, DOWN_BY, BUTTERFLY, INDEX, VOTE_ALL, VOTE_ANY, VOTE_SAME, BALLOT, MATCH_ANY, MATCH_ALL,
                   REDUCE_ADD, REDUCE_MIN, REDUCE_MAX, REDUCE_AND, REDUCE_OR, REDUCE_XOR };
@@ -32,7 +33,7 @@ static bool shuffle_at_once(Machine& m, Warp& w, const Instruction& in, u32 mask
   if (in.mode == SYNC || in.mode > INDEX || w.taints[in.s[0]].lanes) return false;
   for (int l = 0; l < 32; ++l) mask &= w.row(in.s[MEMBERS])[l];
   if (mask != ALL) return false;
-  if (w.acquired) w.acquired = ALL;
+  pool_knowledge(m, w, ALL);
   w.converged = ++m.clock;
   u64 given[32], taken[32], insides[32];
   memcpy(given, w.row(in.s[0]), sizeof given);
@@ -49,7 +50,7 @@ static bool shuffle_at_once(Machine& m, Warp& w, const Instruction& in, u32 mask
 static void exchange(Machine& m, Warp& w, const Instruction* const* at, u32 lanes) {
   const Instruction& first = *at[__builtin_ctz(lanes)];
   int mode = first.mode;
-  if (w.acquired & lanes) w.acquired |= lanes;
+  pool_knowledge(m, w, lanes);
   if (mode == SYNC) return sync_lanes(m, w, lanes);
   w.converged = ++m.clock;
   u64 given[32];
@@ -165,12 +166,14 @@ static void check_whole_block(Machine& m, const Warp& leading) {
 }
 
 static void release(Machine& m, u32 warps) {
-  u32 yes = 0, all = 0, acquired = 0;
+  u32 yes = 0, all = 0, waited_for_grid = 0;
+  Knowledge pool{};
   u8 state = DEFINED;
   for (int k = 0; k < m.warp_count; ++k) {
     Warp& w = m.warps[k];
     if (!(warps >> k & 1)) continue;
-    acquired |= w.acquired;
+    waited_for_grid |= w.waited_for_grid;
+    if (m.nodes.count) gather(m, w, w.live, pool);
     if (m.job.code[w.waits_at[__builtin_ctz(w.live)]].mode == WAIT) continue;
     EACH_LANE(w.live) {
       i64 vote = m.job.code[w.waits_at[l]].s[2];
@@ -185,7 +188,8 @@ static void release(Machine& m, u32 warps) {
       const Instruction& in = m.job.code[w.waits_at[l]];
       set_lane(w, in.d[0], l, in.mode == COUNT_TRUE ? yes : in.mode == ALL_TRUE ? yes == all : yes != 0, state);
     }
-    if (acquired) w.acquired = ALL;
+    if (waited_for_grid) w.waited_for_grid = ALL;
+    if (m.nodes.count) hand_out(w, w.live, pool);
     resume_each(w, w.at_barrier);
     w.at_barrier = 0;
   }
@@ -206,6 +210,7 @@ static bool open_barriers(Machine& m) {
       for (int other = 0; other < 32; ++other)
         if (w.warp_seen[other] > named.seen[other]) named.seen[other] = w.warp_seen[other];
       named.seen[k] = ++m.clock;
+      if (m.nodes.count) gather(m, w, w.live, named.pool);
       if (in->mode == ARRIVE) release(m, 1u << k), opened = true;
     }
     if (in->mode != ARRIVE) waiting[number] |= 1u << k;
@@ -216,6 +221,7 @@ static bool open_barriers(Machine& m) {
           if (own.number == number && own.in->mode != ARRIVE) waiting[number] |= 1u << other;
         }
       EACH_LANE(waiting[number]) memcpy(m.warps[l].warp_seen, named.seen, sizeof named.seen);
+      if (m.nodes.count) EACH_LANE(waiting[number]) hand_out(m.warps[l], m.warps[l].live, named.pool);
       release(m, waiting[number]);
       named = {}, waiting[number] = 0, opened = true;
     } else if (!count && waiting[number] == living) {
