@@ -73,6 +73,10 @@ class Course:
         self.home.mkdir()
         self.variables = environment(JUPYTER_DATA_DIR=self.home / "data", JUPYTER_CONFIG_DIR=self.home / "config")
 
+    def configure(self, lines):
+        with (self.root / "nbgrader_config.py").open("a") as file:
+            file.write(lines)
+
     def start(self, *arguments, cwd=None):
         command = [sys.executable, "-m", "nbgrader", *arguments]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
@@ -155,4 +159,4 @@ class Course:
         self.nbgrader("export")
         with (self.root / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
             rows = [row for row in csv.DictReader(file) if row["assignment"] == assignment]
-        return {row["student_id"]: (float(row["score"]), row["status"]) for row in rows}
+        return {row["student_id"]: (float(row["score"]) if row["score"] else None, row["status"]) for row in rows}

@@ -70,7 +70,7 @@ def test_a_released_course_keeps_its_marks_and_gives_them_again(tmp_path):
     course.root = unpack("course", tmp_path)
     marks = {
         "1_softplus": {"right": (20, "graded"), "no tail": (14, "graded")},
-        "3_detective": {"right": (19, "graded"), "no tail": (0, "not submitted")},
+        "3_detective": {"right": (19, "graded"), "no tail": (None, "not submitted")},
     }
     for name, expected in marks.items():
         assert course.marks(name) == expected

@@ -101,7 +101,7 @@ def text_of(page):
 @one_class
 def test_every_mark(graded):
     expected = {re.sub("^=", "'=", student): (mark, "graded") for student, (_, mark) in CLASS.items()}
-    assert graded.marks(FIRST) == expected | {getpass.getuser(): (0, "graded"), "corrupt": (0, "NOT GRADED")}
+    assert graded.marks(FIRST) == expected | {getpass.getuser(): (0, "graded"), "corrupt": (None, "NOT GRADED")}
     assert re.findall(r"error processing assignment '\w+' for student '(.*)'", graded.report) == ["corrupt"]
     assert "checksum" not in graded.report and "Traceback" not in graded.report
     assert "'corrupt' is NOT GRADED. The file is damaged" in graded.report
@@ -110,7 +110,7 @@ def test_every_mark(graded):
 @one_class
 def test_a_killed_run_keeps_what_it_finished_and_admits_the_rest(graded):
     assert graded.after_the_kill["'=1,2"] == (20, "graded")
-    assert graded.after_the_kill["Li Wei [2]"] == (0, "NOT GRADED")
+    assert graded.after_the_kill["Li Wei [2]"] == (None, "NOT GRADED")
     assert re.search("Skipping existing assignment: .*=1,2", graded.report)
 
 

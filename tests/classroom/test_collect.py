@@ -60,8 +60,8 @@ def test_a_canvas_zip(course):
     assert course.marks("small") == {
         "doe_12345": (2, "graded"),
         "roe_222": (0, "graded"),
-        "twice_333": (0, "NOT GRADED"),
-        "early_444": (0, "not submitted"),
+        "twice_333": (None, "NOT GRADED"),
+        "early_444": (None, "not submitted"),
     }
 
 
@@ -89,7 +89,7 @@ def test_a_download_that_was_only_unpacked_into_submitted_is_named(course):
     (folder := course.root / "submitted/doe").mkdir(parents=True)
     (folder / name).write_text(course.right)
     assert f"{name} is not placed, so it is not graded" in course.nbgrader("autograde", "small", status=1)
-    assert course.marks("small") == {"doe": (0, "NOT GRADED")}
+    assert course.marks("small") == {"doe": (None, "NOT GRADED")}
 
 
 def test_bad_input_names_its_fix(course):

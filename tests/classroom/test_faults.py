@@ -9,7 +9,7 @@ from assignments import ANSWER, GIVEN, worth
 from course import Course
 from machines import RIGHT, compiler, new_source, python_after, with_own_mounts
 
-LOST, FULL_MARKS = {"student": (0, "NOT GRADED")}, {"student": (2, "graded")}
+LOST, FULL_MARKS = {"student": (None, "NOT GRADED")}, {"student": (2, "graded")}
 NO_DISK_HAS_ROOM = "from bytes_in_flight.building import places\nplaces.LEAST_FREE_BYTES = 2**62\n"
 
 
@@ -33,7 +33,8 @@ def cause(said):
 def test_full_disks_and_then_a_compiler_that_is_killed(course, tmp_path):
     settings = (config := course.root / "nbgrader_config.py").read_text()
     config.write_text(settings + NO_DISK_HAS_ROOM)
-    assert "No space left" in cause(course.nbgrader("autograde", "copy", status=1))
+    said = course.nbgrader("autograde", "copy", status=1)
+    assert re.search("Nothing was graded.*No space left", said) and "Traceback" not in said
     assert course.marks("copy") == LOST
     config.write_text(settings)
 

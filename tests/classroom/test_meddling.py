@@ -59,7 +59,7 @@ def test_two_versions_go_to_the_instructor_whose_mark_stands_until_the_answer_ch
     assert course.marks("small") == {"student": (1, "graded")}
 
     course.place_small("student", answer="def double(x):\n    return 4")
-    assert course.marks("small") == {"student": (0, "NOT GRADED")}
+    assert course.marks("small") == {"student": (None, "NOT GRADED")}
     assert "has changed since double_test was marked by hand" in course.nbgrader("autograde", "small")
     assert course.marks("small") == {"student": (1, "needs manual marking")}
     course.nbgrader("generate_feedback", "small")

@@ -1,33 +1,114 @@
-"""Grading with bubblewrap, without it, and with one that cannot start."""
+"""What a student's code can reach while it is graded, and what happens where the sandbox cannot start."""
 
 import ast
-import os
-import shutil
+import contextlib
+import errno
 import socket
 import subprocess
-from pathlib import Path
+import sys
+import tempfile
+import uuid
 
+import psutil
 import pytest
 
 from bytes_in_flight import editions
 from bytes_in_flight.classroom import drawing
+from bytes_in_flight.classroom.sandbox import environment, landlock, policy, trial
 from course import Course, said_by
-from machines import script
 
-WORKS = (
-    shutil.which("bwrap") and not subprocess.run(["bwrap", "--unshare-all", "--dev-bind", "/", "/", "true"]).returncode
-)
-LOOKS_AROUND = """
-import os, socket
-seen = [name for name, path in {paths!r}.items() if os.path.exists(path)]
-if not socket.socket().connect_ex(("127.0.0.1", {port})):
-    seen.append("network")
-print(seen)"""
-WARNING = "Grading without a sandbox"
+TRIES = """
+import os, signal, socket
+def works(statement):
+    try:
+        exec(statement)
+    except OSError:
+        return False
+    return True
+print([name for name, statement in {attempts!r}.items() if works(statement)])"""
+NO_LANDLOCK = """
+from bytes_in_flight.classroom.sandbox import landlock
+def version():
+    raise OSError(38, "Function not implemented")
+landlock.version = version
+"""
 
 
-def seen_by_a_student(course, **variables):
-    """What grading said, and what the student's code could reach."""
+def sandboxed(folder, code, private=(), extra=()):
+    """What Python prints in the sandbox, where it may write only to folder/own."""
+    (own := folder / "own").mkdir()
+    prefix = policy.command(folder / "policy.json", policy.readable(sys.executable, private, extra), [own], own)
+    variables = environment.prepare(own) | {"PYTHONPATH": str(policy.files.PACKAGE.parent)}
+    run = subprocess.run([*prefix, sys.executable, "-c", code], env=variables, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return run.stdout
+
+
+def test_nothing_outside_can_be_changed_reached_or_signalled(tmp_path):
+    (shown := tmp_path / "shown").mkdir()
+    (data := shown / "data").write_text("Kept.")
+    before = data.stat()
+    with contextlib.ExitStack() as stack:
+        address = stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()
+        path = stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")) + "/service"
+        stack.enter_context(socket.create_server(path, family=socket.AF_UNIX))
+        other = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True))
+        attempts = {
+            "read": f"open('{data}').read()",
+            "append": f"open('{data}', 'a')",
+            "create": f"open('{shown}/new', 'w')",
+            "truncate": f"os.truncate('{data}', 0)",
+            "truncate on opening": f"os.open('{data}', os.O_RDONLY | os.O_TRUNC)",
+            "delete": f"os.unlink('{data}')",
+            "move": f"os.rename('{data}', 'taken')",
+            "hard link": f"os.link('{data}', 'linked')",
+            "mode": f"os.chmod('{data}', 0o777)",
+            "mode of an open file": f"os.fchmod(os.open('{data}', os.O_RDONLY), 0o777)",
+            "mode through a link": f"os.symlink('{data}', 'link'); os.chmod('link', 0o777)",
+            "owner": f"os.chown('{data}', os.getuid(), os.getgid())",
+            "times": f"os.utime('{data}', (0, 0))",
+            "TCP": f"socket.create_connection({address})",
+            "UDP": f"socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', {address})",
+            "local service": f"socket.socket(socket.AF_UNIX).connect('{path}')",
+            "signal": f"os.kill({other.pid}, signal.SIGTERM)",
+            "signal to a group": f"os.killpg({other.pid}, signal.SIGTERM)",
+            "limits": f"import resource; resource.prlimit({other.pid}, resource.RLIMIT_CPU, (9, 9))",
+            "environment": f"open('/proc/{other.pid}/environ').read()",
+        }
+        assert sandboxed(tmp_path, TRIES.format(attempts=attempts), extra=[shown]) == "['read']\n"
+        assert other.poll() is None
+    after = data.stat()
+    assert (after.st_mode, after.st_mtime, data.read_text()) == (before.st_mode, before.st_mtime, "Kept.")
+
+
+def test_a_program_is_free_with_its_own_files_and_processes_and_none_outlives_it(tmp_path):
+    code = """
+import os, pathlib, shutil, signal, subprocess
+pathlib.Path("script").write_text("#!/bin/sh\\nexec sleep 600")
+os.chmod("script", 0o755)
+os.utime("script", (5, 5))
+shutil.copy2("script", "copy")
+one, group, left = (subprocess.Popen(["./copy"], start_new_session=True, stdout=subprocess.DEVNULL) for _ in range(3))
+one.terminate()
+os.killpg(group.pid, signal.SIGKILL)
+print([os.stat("copy").st_mtime, one.wait(), group.wait(), left.pid])"""
+    *results, left = ast.literal_eval(sandboxed(tmp_path, code))
+    assert results == [5, -15, -9] and not psutil.pid_exists(left)
+
+
+def test_a_secret_inside_a_visible_folder_stays_unreadable(tmp_path):
+    for name in ("data/table", "course/seed"):
+        (tmp_path / "shown" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "shown" / name).touch()
+    (tmp_path / "shown/alias").symlink_to("course")
+    attempts = {name: f"open('{tmp_path}/shown/{name}')" for name in ("data/table", "course/seed", "alias/seed")}
+    attempts["names"] = f"os.listdir('{tmp_path}/shown/course')"
+    said = sandboxed(tmp_path, TRIES.format(attempts=attempts), [tmp_path / "shown/course"], [tmp_path / "shown"])
+    assert said == "['data/table']\n"
+
+
+def reached_by_a_student(course, *options):
+    """What the student's code could read, and which of the grader's variables it got."""
     (course.home / "diary").write_text("Private.")
     paths = {
         "solution": course.root / "source/small/small.ipynb",
@@ -39,35 +120,60 @@ def seen_by_a_student(course, **variables):
         "classmate": course.place_small("classmate"),
         "home": course.home / "diary",
     }
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        places = {name: str(path) for name, path in paths.items()}
-        course.place_small("student", LOOKS_AROUND.format(paths=places, port=server.getsockname()[1]))
-        said = course.nbgrader("autograde", "small", HOME=course.home, **variables)
-    assert course.marks("small") == {"classmate": (2, "graded"), "student": (2, "graded")}
-    return said, ast.literal_eval(said_by(course.notebook("autograded", "small", "student").cells[1]))
-
-
-@pytest.mark.skipif(not WORKS, reason="needs a bubblewrap that can start")
-def test_in_the_sandbox_a_student_sees_nothing_private_and_no_network(tmp_path):
-    course = Course(tmp_path)
+    variables = {name: uuid.uuid4().hex for name in ("PIP_INDEX_URL", "DATABASE", "COURSE_DATA")}
+    reads = TRIES.format(attempts={name: f"open({str(path)!r})" for name, path in paths.items()})
+    course.place_small("student", reads, f"print(sorted(set(os.environ) & {set(variables)}))")
     on_the_path = f"{course.variables['PYTHONPATH']}:{course.root}"
-    said, seen = seen_by_a_student(course, PYTHONPATH=on_the_path)
-    assert seen == [] and WARNING not in said
+    options = ("--student=student", "--ExecuteWithSeed.environment=COURSE_*", *options)
+    course.nbgrader("autograde", "small", *options, HOME=course.home, PYTHONPATH=on_the_path, **variables)
+    assert course.points("small", "student") == [2]
+    cells = course.notebook("autograded", "small", "student").cells
+    return list(paths), ast.literal_eval(said_by(cells[1])), ast.literal_eval(said_by(cells[2]))
 
 
-def test_without_bubblewrap_grading_says_so_once_and_goes_on(tmp_path):
-    folders = [folder for folder in os.environ["PATH"].split(os.pathsep) if not Path(folder, "bwrap").exists()]
-    said, seen = seen_by_a_student(Course(tmp_path), PATH=os.pathsep.join(folders))
-    assert said.count(WARNING) == 1 and "apt install bubblewrap" in said
-    solutions = ["solution", "installed solution", "translated solution"]
-    assert seen == [*solutions, "planted bugs", "gradebook", "seed", "classmate", "home", "network"]
+def test_by_default_a_student_reads_nothing_private(tmp_path):
+    assert reached_by_a_student(Course(tmp_path))[1:] == ([], ["COURSE_DATA"])
 
 
-def test_a_bubblewrap_that_cannot_start_is_quoted_once_and_grading_goes_on(tmp_path):
-    refusal = "bwrap: setting up uid map: Permission denied"
-    script(tmp_path / "bin/bwrap", f"echo '{refusal}' >&2; exit 1")
-    said, _ = seen_by_a_student(Course(tmp_path), PATH=f"{tmp_path / 'bin'}:{os.environ['PATH']}")
-    assert said.count(WARNING) == said.count(refusal) == 1
+def test_with_the_sandbox_turned_off_the_environment_is_still_an_allow_list(tmp_path):
+    course = Course(tmp_path)
+    course.configure(NO_LANDLOCK)
+    everything, read, variables = reached_by_a_student(course, "--ExecuteWithSeed.sandbox=False")
+    assert (read, variables) == (everything, ["COURSE_DATA"])
+
+
+def test_where_the_sandbox_cannot_start_no_code_runs_and_no_mark_is_lost(tmp_path):
+    course = Course(tmp_path)
+    course.place_small("earlier")
+    course.nbgrader("autograde", "small")
+    later = course.place_small("later", f"open({str(tmp_path / 'ran')!r}, 'w')")
+    course.configure(NO_LANDLOCK)
+    said = course.nbgrader("autograde", "small", "--force", status=1)
+    assert said.count("Nothing was graded") == 1 and "Traceback" not in said
+    assert all(words in said for words in ("Ubuntu 24.04", "In a container", "sandbox = False"))
+    assert "outside the sandbox" in course.nbgrader("validate", later, status=1)
+    assert course.marks("small") == {"earlier": (2, "graded"), "later": (None, "NOT GRADED")}
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("code", "words"), [(errno.EOPNOTSUPP, "switched off"), (errno.EPERM, "container forbids")])
+def test_each_cause_is_named(monkeypatch, code, words):
+    def version():
+        raise OSError(code, "No")
+
+    monkeypatch.setattr(landlock, "version", version)
+    assert words in trial.obstacle({})
+
+
+def test_a_python_that_the_rules_leave_out_is_an_obstacle():
+    assert f"Python does not run in it ({sys.executable}: " in trial.obstacle({})
+
+
+def test_an_answer_that_the_sandbox_stops_goes_to_the_instructor(tmp_path):
+    course = Course(tmp_path)
+    course.place_small("student", answer=f"def double(x):\n    open('{tmp_path}/notes', 'w')\n    return 2 * x")
+    assert "The sandbox refused" in course.nbgrader("autograde", "small")
+    assert course.points("small", "student") == [None]
 
 
 def test_each_submission_starts_with_its_own_copy_of_the_virtual_gpu_and_with_nothing_to_draw_with(tmp_path):

@@ -37,7 +37,7 @@ def _is_graded(course: CourseDirectory, submitted: Path, graded: Path) -> bool:
 class SpreadsheetExport(ExportPlugin):
     def _row(self, gradebook: Gradebook, course: CourseDirectory, assignment: Any, student_id: str) -> dict[str, Any]:
         row = {"assignment": assignment.name, "duedate": assignment.duedate, "student_id": student_id}
-        row |= {"raw_score": 0.0, "late_submission_penalty": 0.0, "score": 0.0, "max_score": assignment.max_score}
+        row |= {"max_score": assignment.max_score}
         submitted, graded = (
             Path(course.format_path(step, student_id, assignment.name))
             for step in (course.submitted_directory, course.autograded_directory)

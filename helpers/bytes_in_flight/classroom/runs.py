@@ -13,13 +13,18 @@ from typing import Any
 from nbformat import ValidationError
 from nbformat.reader import NotJSONError
 from nbgrader.converters import Autograde, BaseConverter, GenerateFeedback, NbGraderException
+from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import rmtree
+from nbgrader.validator import Validator
 
 from ..errors import CourseError
 from ..language import sentences, tr
 from . import strays, unfinished
 from .running import faults
 from .running.execution import ExecuteWithSeed
+from .running.process import NotGraded
+
+_NBGRADERS_VALIDATE = Validator.validate
 
 
 def _student_pattern(converter: Any) -> str:
@@ -84,6 +89,31 @@ def _cause(error: BaseException) -> str | None:
     )
 
 
+def _require_sandbox(converter: Any) -> None:
+    """Before any submission is touched, so that not even --force loses a mark."""
+    try:
+        obstacle = ExecuteWithSeed(parent=converter).obstacle()
+    except (CourseError, OSError) as error:
+        obstacle = sentences(tr("Nothing was graded."), faults.describe(error))
+    if obstacle:
+        converter.log.error("%s", obstacle)
+        raise NbGraderException(obstacle)
+
+
+def _validate(validator: Any, filename: str) -> Any:
+    """`nbgrader validate` runs a notebook with all the rights of whoever asks, so it is not for students' work."""
+    course, path = CourseDirectory(config=validator.config), Path(filename).resolve()
+    steps = (course.submitted_directory, course.autograded_directory)
+    is_a_students = any(path.is_relative_to(Path(course.root, step).resolve()) for step in steps)
+    if is_a_students and ExecuteWithSeed(parent=validator).sandbox:
+        text = tr(
+            "{path} is a student's work, and Validate would run it outside the sandbox. Use `nbgrader autograde`.",
+            path=filename,
+        )
+        raise NotGraded(text)
+    return _NBGRADERS_VALIDATE(validator, filename)
+
+
 def _grade_all(converter: Any) -> None:
     def shorten(record: logging.LogRecord) -> bool:
         """nbgrader logs a traceback for whatever stopped a submission."""
@@ -96,7 +126,7 @@ def _grade_all(converter: Any) -> None:
             record.msg = tr("Mend the causes above and run this again. Only those who are not graded will be.")
         return True
 
-    ExecuteWithSeed.obstacles.clear()
+    _require_sandbox(converter)
     converter.log.addFilter(shorten)
     try:
         BaseConverter.convert_notebooks(converter)
@@ -113,3 +143,4 @@ def install() -> None:
     Autograde.init_destination = _should_grade
     Autograde.convert_notebooks = _grade_all
     GenerateFeedback.init_notebooks = _find_graded
+    Validator.validate = _validate

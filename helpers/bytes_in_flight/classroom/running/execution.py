@@ -3,9 +3,10 @@
 import contextlib
 import json
 import shutil
+import sys
 import tempfile
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import Execute
@@ -20,7 +21,8 @@ from ...support import files
 from .. import hidden_tests
 from ..answers.questions import is_test
 from ..answers.rebuilding import FACTS, STUDENTS
-from . import sandbox
+from ..sandbox import policy, trial
+from . import link
 from .process import Process
 
 UNDECIDED = "undecided"  # In a test cell's metadata: why the course cannot judge the answer.
@@ -39,27 +41,18 @@ class ExecuteWithSeed(Execute):
     """Runs the student's cells in one process and the tests in another, each in a sandbox and with no GPU."""
 
     seed = Integer(1, help="What grading.seed() returns.").tag(config=True)
-    sandbox = Bool(True, help="Whether to use bubblewrap.").tag(config=True)
+    sandbox = Bool(True, help="Whether to run students' code in the sandbox.").tag(config=True)
     visible = List(Unicode(), help="More folders that can be read in the sandbox.").tag(config=True)
-    obstacles: ClassVar[dict[tuple[str, ...], str]] = {}  # For each sandbox that this run has tried.
+    environment = List(Unicode(), help="More environment variables for students' code to see.").tag(config=True)
 
-    def _sandbox(self, program: str) -> list[str]:
-        if not self.sandbox:
-            return []
+    def _readable(self, program: str) -> dict[str, int]:
         course = CourseDirectory(config=self.config)
         private = (course.root, self.config.Exchange.get("root"), files.cache_folder())
-        secrets = [Path(place) for place in private if place]
-        prefix = tuple(sandbox.command([program], secrets, [Path(place).absolute() for place in self.visible]))
-        if prefix not in self.obstacles:
-            self.obstacles[prefix] = sandbox.obstacle(prefix)
-            if self.obstacles[prefix]:
-                text = tr(
-                    "Grading without a sandbox, since {obstacle}. "
-                    "Students' code can read your files and use the network.",
-                    obstacle=self.obstacles[prefix],
-                )
-                self.log.warning("%s", text)
-        return [] if self.obstacles[prefix] else list(prefix)
+        return policy.readable(program, [Path(place) for place in private if place], list(map(Path, self.visible)))
+
+    def obstacle(self) -> str:
+        """Why nothing can be graded on this machine, or nothing."""
+        return trial.obstacle(self._readable(sys.executable)) if self.sandbox else ""
 
     def _start(self, stack: contextlib.ExitStack, nb: Any, folder: Path) -> None:
         scratch = stack.enter_context(workspace.scratch())
@@ -67,24 +60,27 @@ class ExecuteWithSeed(Execute):
         sockets = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=short)))
         work = scratch / "work"  # The notebooks stay behind, since they hold the hidden tests.
         shutil.copytree(folder, work, ignore=shutil.ignore_patterns("*.ipynb"), copy_function=shutil.copyfile)
+        pipes = link.make_pipes(scratch)
         kernel_name = self.kernel_name or nb.metadata.kernelspec.name
         self._student = Process("student", self, kernel_name, scratch, sockets)
         self._judge = Process("judge", self, kernel_name, scratch, sockets)
-        prefix = self._sandbox(self._student.program)
+        rules = self._readable(self._student.program) if self.sandbox else {}
 
-        def within(*writable: Path) -> list[str]:
-            binds = [word for place in (work, *writable) for word in ("--bind", str(place), str(place))]
-            return [*prefix, *binds, "--chdir", str(work)] if prefix else []
+        def launch(process: Process, variables: dict[str, str], *arguments: str) -> None:
+            stack.callback(process.stop)
+            if self.sandbox:
+                writable = [work, process.folder, process.sockets, *pipes]
+                prefix = policy.command(scratch / f"{process.role}.json", rules, writable, work)
+                process.launch(prefix, scratch, variables, *arguments)
+            else:
+                process.launch([], work, variables, *arguments)
 
-        stack.callback(self._student.stop)
-        stack.callback(self._judge.stop)
-        self._student.launch(within(self._student.folder, self._student.sockets), work, {})
-        variables = {SEED_VARIABLE: str(self.seed), "PYTHONSAFEPATH": "1"}
-        self._judge.launch(within(self._judge.folder, sockets), work, variables, "--IPKernelApp.ignore_cwd=True")
+        launch(self._student, {})
+        launch(self._judge, {SEED_VARIABLE: str(self.seed), "PYTHONSAFEPATH": "1"}, "--IPKernelApp.ignore_cwd=True")
         names = [name for cell in nb.cells for name in cell.metadata.get(FACTS, {}).get("names", [])]
         for process in (self._student, self._judge):
             process.connect()
-            process.tell("start", str(self._student.sockets / "link"), names)
+            process.tell("start", list(map(str, pipes)), names)
 
     def _judged(self, source: str, as_meant: bool = False, share: bool = False) -> tuple[Any, dict[str, Any]]:
         """Run a cell in the judge, while the student's process answers for its names."""
@@ -123,6 +119,10 @@ class ExecuteWithSeed(Execute):
         cell.outputs = outputs
         if outcome["undecided"]:
             cell.metadata[UNDECIDED] = outcome["undecided"]
+        elif score < points and outcome["refusal"] and self.sandbox:
+            cell.metadata[UNDECIDED] = tr(
+                "The sandbox refused something that an answer does. {error}", error=outcome["refusal"]
+            )
 
     def _given(self, cell: Any, is_setup: bool) -> None:
         """Both processes run a read-only cell. One above the first answer has no excuse for failing."""

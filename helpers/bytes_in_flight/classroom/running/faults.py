@@ -22,6 +22,11 @@ def is_shortage(error: BaseException | None) -> bool:
     return isinstance(error, MachineError | MemoryError) or (isinstance(error, OSError) and error.errno in _SHORTAGES)
 
 
+def refusal(error: BaseException | None) -> str:
+    """What the sandbox refused, if that is the error. The same code may have worked on the student's machine."""
+    return describe(error) if isinstance(error, PermissionError) else ""
+
+
 def describe(error: BaseException) -> str:
     if isinstance(error, CourseError):
         return str(error)

@@ -6,7 +6,6 @@ import inspect
 import json
 import numbers
 import sys
-from multiprocessing.connection import Client
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +25,10 @@ def _is_data(value: object) -> bool:
 
 
 class Judge:
-    def start(self, address: str, answer_names: list[str]) -> None:
+    def start(self, pipes: list[str], answer_names: list[str]) -> None:
         shell: Any = get_ipython()
         self._names: dict[str, Any] = shell.user_ns
-        self._address, self._answer_names = address, set(answer_names)
+        self._pipes, self._answer_names = pipes, set(answer_names)
         self._link = Link()
         self._borrowed: dict[str, object] = {}
         self._failure: BaseException | None = None
@@ -53,9 +52,9 @@ class Judge:
 
     def begin(self, source: str) -> None:
         """Borrow the student's values for the names in `source` that are not the course's own."""
-        self._link.connection = Client(self._address, "AF_UNIX")  # type: ignore[assignment]
+        self._link.open(self._pipes, is_judge=True)
         self._failure = None
-        self._displaced, self._shortage = self._link.ask("state")
+        self._displaced, self._shortage, self._refusal = self._link.ask("state")
         self._borrowed = {}
         for name in self._wanted(source):
             with contextlib.suppress(KeyError):
@@ -82,13 +81,14 @@ class Judge:
 
     def end(self, report: str) -> None:
         """Write to the file `report` how the cell went."""
-        self._link.connection.close()
+        self._link.close()
         for name, value in self._borrowed.items():
             if self._names.get(name) is value:
                 del self._names[name]
         outcome = {
             "fault": self._fault(),
             "shortage": self._shortage,
+            "refusal": faults.refusal(self._failure) or self._refusal,
             "displaced": self._displaced,
             "undecided": str(self._failure) if isinstance(self._failure, CannotJudge) else "",
         }

@@ -4,10 +4,12 @@ import contextlib
 import functools
 import io
 import operator
+import os
 import pickle
 import types
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -74,15 +76,31 @@ def _update(mine: object, theirs: Any) -> None:
         mine.update(theirs)
 
 
+def make_pipes(folder: Path) -> list[Path]:
+    """Two named pipes, one for each direction. A socket would not do, since the sandbox lets nothing connect to one."""
+    pipes = [folder / "to-student", folder / "to-judge"]
+    for pipe in pipes:
+        os.mkfifo(pipe, 0o600)
+    return pipes
+
+
 class Link:
     """One end. While it waits for an answer it serves the other end, so a function can be passed as an argument."""
-
-    connection: Connection
 
     def __init__(self, **services: Callable[..., Any]) -> None:
         self._services = _OPERATIONS | services
         self._lent: dict[int, object] = {}
         self.last_error: BaseException | None = None  # The latest that came from the other end, or from waiting on it.
+
+    def open(self, pipes: list[str], is_judge: bool) -> None:
+        """Wait for the other end. Both open the pipes in the same order, and afresh for each cell."""
+        modes = (os.O_WRONLY, os.O_RDONLY) if is_judge else (os.O_RDONLY, os.O_WRONLY)
+        ends = {mode: Connection(os.open(pipe, mode)) for pipe, mode in zip(pipes, modes, strict=True)}
+        self._incoming, self._outgoing = ends[os.O_RDONLY], ends[os.O_WRONLY]
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._outgoing.close()
 
     def _dumps(self, value: object, lend: bool = False) -> bytes:
         def reference(part: object) -> tuple[bool, int] | None:
@@ -120,7 +138,7 @@ class Link:
         return Unpickler(io.BytesIO(data)).load()
 
     def _send(self, kind: str, *values: object) -> None:
-        self.connection.send((kind, [self._dumps(value) for value in values]))
+        self._outgoing.send((kind, [self._dumps(value) for value in values]))
 
     def _answer(self, service: str, data: list[bytes]) -> None:
         try:
@@ -136,10 +154,10 @@ class Link:
     def ask(self, service: str, /, *arguments: object, **options: object) -> Any:
         try:
             self._send(service, options, *arguments)
-            kind, data = self.connection.recv()
+            kind, data = self._incoming.recv()
             while kind not in ("result", "error"):
                 self._answer(kind, data)
-                kind, data = self.connection.recv()
+                kind, data = self._incoming.recv()
         except KeyboardInterrupt as error:
             self.last_error = error
             raise
@@ -153,6 +171,6 @@ class Link:
 
     def serve(self) -> None:
         """Until the other end hangs up."""
-        with contextlib.suppress(EOFError, ConnectionError), self.connection:
+        with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(self):
             while True:
-                self._answer(*self.connection.recv())
+                self._answer(*self._incoming.recv())

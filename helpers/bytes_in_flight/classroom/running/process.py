@@ -1,8 +1,8 @@
 """One Jupyter kernel, with a cache and a temporary folder of its own, that is sent cells and instructions."""
 
 import contextlib
-import os
 import re
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,13 +16,11 @@ from nbgrader.preprocessors import Execute
 
 from ...building import cache
 from ...errors import CourseError, MachineError
-from ...grading import SEED_VARIABLE
 from ...language import tr
-from ...lessons import REPLAY_ENVIRONMENT
 from ...simulating import compiled
+from ..sandbox import environment
 
-_PRIVATE = ("BIF_CACHE", "TMPDIR", "IPYTHONDIR", "MPLCONFIGDIR", "XDG_CACHE_HOME")
-_CREDENTIAL = re.compile("TOKEN|SECRET|PASSW|_KEY|CREDENTIAL")
+_SECONDS_TO_STOP = 30
 
 
 class NotGraded(CourseError):
@@ -36,16 +34,6 @@ class _Manager(AsyncKernelManager):
         return [*self.prefix, *super().format_kernel_cmd(extra_arguments)]
 
 
-def _environment(folder: Path) -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if name != SEED_VARIABLE and not _CREDENTIAL.search(name)}
-    search_path = [str(Path(entry).absolute()) for entry in kept.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    kept["PYTHONPATH"] = os.pathsep.join(search_path)
-    for name in _PRIVATE:
-        (folder / name.lower()).mkdir()
-        kept[name] = str(folder / name.lower())
-    return kept | REPLAY_ENVIRONMENT
-
-
 def _lend_the_virtual_gpu(private_cache: Path) -> None:
     """Copies, so that no submission builds it again and none can change another's."""
     with contextlib.suppress(MachineError, OSError):  # A test that needs it then meets the fault, and names it.
@@ -56,7 +44,7 @@ def _lend_the_virtual_gpu(private_cache: Path) -> None:
 class Process:
     """`role` is "student" or "judge": the module of this package whose `side` takes the instructions."""
 
-    def __init__(self, role: str, settings: Execute, kernel_name: str, scratch: Path, sockets: Path) -> None:
+    def __init__(self, role: str, settings: Any, kernel_name: str, scratch: Path, sockets: Path) -> None:
         self.role, self.folder, self.sockets = role, scratch / role, sockets / role
         self.folder.mkdir()
         self.sockets.mkdir()
@@ -67,21 +55,25 @@ class Process:
         self._client.nb, self._client.km = v4.new_notebook(), self._manager
         self._client.extra_arguments = list(settings.extra_arguments)
         self._client.shutdown_kernel = "immediate"
-        self._log = self.folder / "log"
+        self._log = scratch / f"{role}.log"  # Where the process cannot put a link in its place.
+        self._more_variables = list(settings.environment)
 
     @property
     def program(self) -> str:
         program = self._manager.kernel_spec.argv[0]  # type: ignore[union-attr]
         return sys.executable if re.fullmatch(r"python[\d.]*", program) else str(program)
 
-    def launch(self, prefix: Sequence[str], work: Path, variables: Mapping[str, str], *arguments: str) -> None:
+    def launch(self, prefix: Sequence[str], folder: Path, variables: Mapping[str, str], *arguments: str) -> None:
+        """`prefix` goes before the kernel's command, which starts in `folder`."""
+        spec: Any = self._manager.kernel_spec
+        spec.interrupt_mode = "message"  # A signal would go to the sandbox's supervisor.
+        spec.env = environment.allowed(spec.env, self._more_variables)
         self._manager.prefix = prefix
-        self._manager.kernel_spec.interrupt_mode = "message"  # type: ignore[union-attr]  # A signal would end bwrap.
         self._client.extra_arguments += arguments
-        environment = _environment(self.folder) | dict(variables)
-        _lend_the_virtual_gpu(Path(environment["BIF_CACHE"]))
+        whole = environment.prepare(self.folder, self._more_variables) | dict(variables)
+        _lend_the_virtual_gpu(Path(whole["BIF_CACHE"]))
         with self._log.open("w") as log:
-            self._client.start_new_kernel(cwd=str(work), env=environment, stdout=log, stderr=log)
+            self._client.start_new_kernel(cwd=str(folder), env=whole, stdout=log, stderr=log)
 
     def _last_words(self) -> str:
         return self._log.read_text(errors="replace").strip().rpartition("\n")[2] or tr("It gave no reason.")
@@ -96,6 +88,11 @@ class Process:
 
     def stop(self) -> None:
         if self._client.km and self._manager.has_kernel:
+            if self._manager.prefix:  # Jupyter would kill the supervisor before that had killed what the cells started.
+                supervisor = self._manager.provisioner.process  # type: ignore[union-attr]
+                supervisor.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    supervisor.wait(_SECONDS_TO_STOP)
             self._client._cleanup_kernel()
 
     def _died(self) -> NotGraded:

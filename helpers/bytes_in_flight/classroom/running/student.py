@@ -7,7 +7,6 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from multiprocessing.connection import Listener
 from pathlib import Path
 from typing import Any
 
@@ -21,17 +20,17 @@ _MISSING = object()
 
 
 class Student:
-    def start(self, address: str, answer_names: list[str]) -> None:
+    def start(self, pipes: list[str], answer_names: list[str]) -> None:
         self._shell: Any = get_ipython()
         self._names: dict[str, Any] = self._shell.user_ns
         self._answer_names = set(answer_names)
-        self._listener = Listener(address, "AF_UNIX")
+        self._pipes = pipes
         self._link = Link(fetch=self._names.__getitem__, give=self._give, state=self._state)
         self._builtins, self._folder, self._depth = dict(vars(builtins)), Path.cwd(), sys.getrecursionlimit()
         self._meant: dict[str, object] = {}  # Each name as a read-only cell or an answer cell left it.
         self._before: dict[str, object] = {}
         self._failure: BaseException | None = None
-        self._shortage = ""
+        self._shortage = self._refusal = ""
         self._shell.ask_exit = lambda: None  # exit() in a cell must not take the answers with it.
         self._shell.events.register("pre_run_cell", self._before_cell)
         self._shell.events.register("post_run_cell", self._after_cell)
@@ -76,6 +75,7 @@ class Student:
     def after_answer_cell(self, source: str) -> None:
         """If the cell failed, a name that was taken or a stray line above the answer may be why. Try without them."""
         self._note_shortage()
+        self._refusal = faults.refusal(self._failure) or self._refusal
         if self._failure and not isinstance(self._failure, KeyboardInterrupt):
             with self._as_meant(), contextlib.suppress(SyntaxError):
                 for statement in ast.parse(self._shell.transform_cell(source)).body:
@@ -88,12 +88,12 @@ class Student:
     def _give(self, name: str, value: object) -> None:
         self._names[name] = self._meant[name] = value
 
-    def _state(self) -> tuple[bool, str]:
-        return bool(self._displaced()), self._shortage
+    def _state(self) -> tuple[bool, str, str]:
+        return bool(self._displaced()), self._shortage, self._refusal
 
     def serve(self, as_meant: bool) -> None:
         """Answer the judge for the length of one cell."""
-        self._link.connection = self._listener.accept()  # type: ignore[assignment]
+        self._link.open(self._pipes, is_judge=False)
         names = self._as_meant() if as_meant else contextlib.nullcontext()
         with names, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             self._link.serve()
