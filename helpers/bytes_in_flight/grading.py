@@ -16,6 +16,10 @@ from .spec.catalog import Op, Shape, as_shape, shape_name
 
 __all__ = ["require", "seed"]
 SEED_VARIABLE = "BIF_SEED"
+# Counts alone can be met by one warp that does all the work. One whole SM reaches about 2% of the ceiling, and the
+# plainest kernel that uses every SM about 10%.
+_LEAST_OF_CEILING = 0.05
+_BRIEF_US = 100  # At a small shape the launch takes most of the time, and no kernel comes near the ceiling.
 _REQUIRED_NAME = re.compile(r"^\s*grading\.require\(\s*([^\W\d]\w*)\s*,", re.M)
 
 
@@ -34,7 +38,12 @@ def seed() -> int:
 
 def _meets(kernel: Kernel, goals: list[speed.Goal], shape: Shape) -> str:
     try:
-        outcomes = speed.judged(speed.counted(Estimator(kernel), shape), goals)
+        counter = speed.counted(Estimator(kernel), shape)
+        outcomes = speed.judged(counter, goals)
+        if counter.estimate.us > _BRIEF_US and all(goal.measure != "of_ceiling" for goal in goals):
+            (least_speed,) = speed.judged(counter, [speed.Goal("of_ceiling", _LEAST_OF_CEILING)])
+            if not least_speed.is_met:
+                outcomes.append(least_speed)
     except KernelError as error:
         raise NotYet(str(error)) from None
     except NeedsGPU as error:
@@ -66,6 +75,8 @@ def require(
     shape: Shape = (4096, 4096),
 ) -> None:
     """Raise unless the kernel passes `bif.check` with these options, and meets `goals` at `shape`.
+
+    Goals that set no `of_ceiling` also ask for an estimated 5% of the ceiling.
 
     Only its source is used, so editing the %%cuda line cannot change the question. It runs on the CPU alone,
     so the mark is the same on every machine.

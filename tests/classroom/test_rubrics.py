@@ -9,6 +9,8 @@ from nbformat import v4
 from nbgrader.utils import is_grade
 
 import assignments
+import bytes_in_flight as bif
+from bytes_in_flight import grading
 from course import Course, cell_of, replace, said_by
 from support import ROOT
 
@@ -273,6 +275,20 @@ def test_a_blank_case_costs_one_point_in_a_course_that_the_release_wrote_too(tmp
     course.place("student", DETECTIVE, notebook)
     course.nbgrader("autograde", DETECTIVE, "--student=student")
     assert course.points(DETECTIVE, "student") == [2, 3, 2, 5, 3, BY_HAND]
+
+
+ONE_BLOCK = """__global__ void k(const float* x, float* out, int64_t n) {
+  for (int64_t i = threadIdx.x; i < n; i += blockDim.x) out[i] = x[i];
+}
+void launch(const float* x, float* out, int64_t n, cudaStream_t stream) { k<<<1, 1024, 0, stream>>>(x, out, n); }"""
+
+
+def test_goals_ask_for_a_least_speed_unless_the_shape_is_small_or_they_set_their_own():
+    kernel, lean = bif.Kernel(ONE_BLOCK, "copy"), {"traffic": 1.0}
+    with pytest.raises(grading.NotYet, match="✗ Reach an estimated 5%"):
+        grading.require(kernel, "copy", only="whole", goals=lean, shape=(1024, 1024))
+    grading.require(kernel, "copy", only="whole", goals=lean, shape=(64, 64))
+    grading.require(kernel, "copy", only="whole", goals=lean | {"of_ceiling": 0}, shape=(1024, 1024))
 
 
 @of(CAPSTONE)
