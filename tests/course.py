@@ -1,5 +1,6 @@
 """Drive a course folder with nbgrader's own commands, as an instructor and as students."""
 
+import copy
 import csv
 import functools
 import multiprocessing
@@ -72,6 +73,11 @@ class Course:
             (self.root / "gradebook.db").write_bytes(_empty_gradebook())
         self.home.mkdir()
         self.variables = environment(JUPYTER_DATA_DIR=self.home / "data", JUPYTER_CONFIG_DIR=self.home / "config")
+
+    def copied(self, folder):
+        other = copy.copy(self)
+        other.root, other.home = (shutil.copytree(part, folder / part.name) for part in (self.root, self.home))
+        return other
 
     def configure(self, lines):
         with (self.root / "nbgrader_config.py").open("a") as file:

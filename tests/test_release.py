@@ -1,4 +1,4 @@
-"""What commit 67d6866 wrote, and a program written against it. The files in release/ never change."""
+"""What commits 67d6866 and c9546ef wrote, and a program for the first. The files in release/ never change."""
 
 import json
 import lzma
@@ -6,10 +6,12 @@ import shutil
 import tarfile
 
 import pytest
+from nbformat import v4
 from nbgrader.api import Gradebook
 
+import lms
 from bytes_in_flight import lessons
-from course import Course
+from course import Course, cell_of, said_by
 from support import ROOT, bif_command, python
 
 FROZEN = ROOT / "tests/release"
@@ -66,8 +68,7 @@ def test_a_released_lab_folder_upgrades_and_keeps_the_learners_notes(tmp_path):
 
 
 def test_a_released_course_keeps_its_marks_and_gives_them_again(tmp_path):
-    course = Course(tmp_path)
-    course.root = unpack("course", tmp_path)
+    course = frozen_course("course", tmp_path)
     marks = {
         "1_softplus": {"right": (20, "graded"), "no tail": (14, "graded")},
         "3_detective": {"right": (19, "graded"), "no tail": (None, "not submitted")},
@@ -80,6 +81,54 @@ def test_a_released_course_keeps_its_marks_and_gives_them_again(tmp_path):
     assert "Give the numbers." in (course.root / "feedback/right/3_detective/3_detective.html").read_text()
     with Gradebook(f"sqlite:///{course.root}/gradebook.db") as book:
         assert book.find_grade("advice", "3_detective", "3_detective", "right").manual_score == 2
+
+
+def frozen_course(name, folder):
+    course = Course(folder)
+    course.root = unpack(name, folder)
+    return course
+
+
+def test_the_first_releases_course_gets_the_sandbox_names_and_a_file_for_canvas(tmp_path):
+    course = frozen_course("course", tmp_path)
+    notebook = course.notebook("release", "3_detective")
+    notebook.cells.append(v4.new_code_cell(f"open('{course.root}/gradebook.db')"))
+    path = course.place("new", "3_detective", notebook)
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    course.nbgrader("autograde", "3_detective", "--student=new")
+    assert "Permission denied" in said_by(course.notebook("autograded", "3_detective", "new").cells[-1])
+    teacher = lms.Instructor(course)
+    assert teacher.names() == {"new": ("new", ""), "no tail": ("tail", "no"), "right": ("right", "")}
+    _, rows = teacher.export("canvas", "1_softplus", roster=lms.gradebook(("Tail, No", 7, "nt"), ("R", 8, "right")))
+    assert [(row[1], row[5]) for row in rows[1:]] == [("", "20"), ("7", "14"), ("8", "20")]
+
+
+def test_the_second_releases_students_are_joined_up_and_keep_their_marks(tmp_path):
+    course = frozen_course("course-c9546ef", tmp_path)
+    teacher, people = lms.Instructor(course), [("Jane Doe", "j@x.edu"), ("Li Wei", "a@x.edu"), ("Li Wei", "b@x.edu")]
+    for name, numbers, grades in (("week_1", (11, 12, 13), "2 2 1.5"), ("week_2", (21, 23, 22), "2 2 0")):
+        worksheet = lms.worksheet(*((number, *person) for number, person in zip(numbers, people, strict=True)))
+        _, rows = teacher.export("moodle", name, roster=worksheet, status=int(name == "week_1"))  # Two use Canvas.
+        assert [row[4] for row in rows[1:]] == grades.split()
+    anonymous = (course.root / "submitted/LATE_anon_aB3dE_9002/week_1/week_1.ipynb").read_bytes()
+    teacher.run("collect", lms.zipped(tmp_path / "named.zip", {"itoann_LATE_502_9002_1_week_1.ipynb": anonymous}))
+    assert [row[1::4] for row in teacher.export("canvas", "week_1", status=1)[1][2:]] == [["502", "2"], ["501", "2"]]
+    assert set(teacher.names()) == {"Jane Doe", "Li Wei_12", "Li Wei_13", "itoann_502", "roerichard_501"}
+    assert "Autograding" not in course.nbgrader("autograde", "week_2")
+
+    page = course.feedback("week_1", "Li Wei_13")
+    assert "(Score: 0.0 / 2.0)</h4>" in page.read_text()
+    course.nbgrader("generate_feedback", "week_1", "--student=Li Wei_13")
+    assert "(Score: 1.5 / 2.0)</h4>" in page.read_text()
+
+
+def test_the_second_releases_course_gives_one_warp_no_points_for_efficiency(tmp_path):
+    course = frozen_course("course-c9546ef", tmp_path)
+    assert course.points("5_layout", "roerichard_501")[3:] == [4, 4, 0]
+    course.nbgrader("autograde", "5_layout", "--force")
+    assert course.points("5_layout", "roerichard_501")[3:] == [4, 0, 0]
+    graded = course.notebook("autograded", "5_layout", "roerichard_501")
+    assert "✗ Reach an estimated 5%" in said_by(cell_of(graded, "spread_atomics"))
 
 
 def test_a_program_written_against_the_release_runs(tmp_path):

@@ -40,6 +40,20 @@ def _add_language_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--language", help=tr("en or zh (default: BIF_LANGUAGE, or else en)"))
 
 
+def _add_roster_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--roster", type=Path, metavar="CSV", help=tr("Canvas's gradebook export, or Moodle's grading worksheet")
+    )
+    parser.add_argument(
+        "--student",
+        action="append",
+        default=[],
+        metavar="WHO=ID",
+        help=tr("say which student of the course someone is"),
+    )
+    parser.add_argument("--unique-names", action="store_true", help=tr("no two students in the class share a name"))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="bif", description=tr("Bytes in Flight: a course on memory-bound CUDA kernels.")
@@ -117,6 +131,14 @@ def _parser() -> argparse.ArgumentParser:
 
     collect = command("collect", tr("Place a Canvas or Moodle download in the course that is in this folder."))
     collect.add_argument("download", type=Path, metavar="ZIP", help=tr("or the folder that it was unpacked to"))
+    _add_roster_options(collect)
+
+    export = command("export", tr("Write an assignment's marks as a file that Canvas or Moodle imports."))
+    export.add_argument("service", choices=["canvas", "moodle"], metavar="SERVICE", help=tr("canvas or moodle"))
+    export.add_argument("assignment", metavar="ASSIGNMENT")
+    _add_roster_options(export)
+    export.add_argument("--column", default="", metavar="TITLE", help=tr("the assignment's title in the gradebook"))
+    export.add_argument("--output", type=Path, metavar="CSV", help=tr("default: SERVICE-ASSIGNMENT.csv"))
     return parser
 
 

@@ -1,7 +1,6 @@
 """`bif collect`: from the zip of Canvas or Moodle to marks."""
 
 import re
-import zipfile
 
 import nbformat
 import pytest
@@ -9,6 +8,7 @@ import pytest
 import assignments
 from bytes_in_flight.classroom import recognising
 from course import Course
+from lms import zipped
 from support import bif_command
 
 
@@ -19,13 +19,6 @@ def course(tmp_path):
     course.right = nbformat.writes(course.solved("small"))
     course.wrong = course.right.replace("[x, x]", "[x]")
     return course
-
-
-def zipped(path, members):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in members.items():
-            archive.writestr(name, data)
-    return path
 
 
 def collect(course, members, status):
@@ -109,10 +102,11 @@ def test_bad_input_names_its_fix(course):
         ("doe_LATE_12345_67890_1_softplus-1.ipynb", "doe_12345", "1_softplus-1.ipynb"),
         ("2026_01_05_export/o'neil-smith_7_8_2_bug_hunt.ipynb", "o'neil-smith_7", "2_bug_hunt.ipynb"),
         ("12345_67890_1_softplus.ipynb", "12345", "1_softplus.ipynb"),
-        ("Jane Doe_55_assignsubmission_file_1_softplus.ipynb", "Jane Doe", "1_softplus.ipynb"),
+        ("Jane Doe_55_assignsubmission_file_1_softplus.ipynb", "Jane Doe_55", "1_softplus.ipynb"),
+        ("LATE_anon_aB3dE_67890_1_softplus.ipynb", "anon_aB3dE", "1_softplus.ipynb"),
         (".._55_assignsubmission_file_/a.ipynb", "55", "a.ipynb"),
     ],
 )
 def test_whose_a_file_is(path, student, file):
     upload = recognising.upload(path.split("/"))
-    assert (upload.student, upload.name) == (student, file)
+    assert (upload.numbered, upload.name) == (student, file)

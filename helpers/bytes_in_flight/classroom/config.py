@@ -33,6 +33,7 @@ def configure(c: Any, root: Path, seed: int, language: str = ENGLISH) -> None:
         *_theirs("ClearOutput", "CheckCellMetadata", "ComputeChecksums", "SaveCells"),
         *_theirs("ClearHiddenTests", "ClearMarkScheme", "ComputeChecksums", "CheckCellMetadata"),
     ]
+    c.Autograde.exporter_class = f"{_OURS}.reading.Exporter"
     c.Autograde.sanitize_preprocessors = [
         f"{_OURS}.submissions.RebuildFromRelease",
         *_theirs("OverwriteCells", "CheckCellMetadata"),
@@ -54,10 +55,12 @@ def configure(c: Any, root: Path, seed: int, language: str = ENGLISH) -> None:
     c.GenerateFeedback.preprocessors = [
         *_theirs("GetGrades"),
         f"{_OURS}.hidden_tests.HideTests",
+        f"{_OURS}.feedback.NoteMarksByHand",
         f"{_OURS}.feedback.AddStyle",
     ]
     c.GenerateFeedback.exporter_class = f"{_OURS}.feedback.Page"
     c.ExportApp.plugin_class = f"{_OURS}.export.SpreadsheetExport"
-    c.ExchangeFactory.release_feedback = f"{_OURS}.feedback.ReleaseFeedback"
+    c.ExchangeFactory.collect = f"{_OURS}.exchange.Collect"
+    c.ExchangeFactory.release_feedback = f"{_OURS}.exchange.ReleaseFeedback"
     runs.install()
     unfinished.discard_abandoned(root)

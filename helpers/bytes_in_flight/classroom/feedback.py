@@ -1,6 +1,5 @@
-"""Make the feedback page readable, and release it to those who can fetch it."""
+"""Make the feedback page readable, and have it say which marks are final."""
 
-import glob
 import re
 from pathlib import Path
 from typing import Any
@@ -8,11 +7,14 @@ from typing import Any
 from jinja2 import Environment
 from jinja2.ext import Extension
 from nbconvert.exporters import HTMLExporter
-from nbgrader.exchange.default import ExchangeReleaseFeedback
+from nbformat import v4
+from nbgrader.api import Gradebook
 from nbgrader.preprocessors import NbGraderPreprocessor
 from traitlets import List
 
 from ..language import later, tr, translated
+from . import marks
+from .answers.questions import grade_id
 
 _STYLE = """
 .rendered_html th, .rendered_html td { padding: 4px 10px; border-bottom: 1px solid #ddd; vertical-align: top; }
@@ -20,7 +22,6 @@ _STYLE = """
 #notebook pre { white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; }
 #notebook .output_subarea { max-width: 100%; min-width: 0; }
 """
-_RECEIPT = ("timestamp.txt", "submission_secret.txt")  # `nbgrader submit` writes these.
 _LABELS = (  # In nbgrader's template, which has no setting for them.
     *(later("Score: "), later("Late submission penalty"), later("(Top)"), later("Comments:"), later("Comment")),
     *(later("Test cell"), later("Coding free-response"), later("Written response"), later("Task")),
@@ -52,23 +53,30 @@ class AddStyle(NbGraderPreprocessor):
         return nb, resources
 
 
-class ReleaseFeedback(ExchangeReleaseFeedback):
-    src_path: str
+def _note(style: str, text: str) -> Any:
+    return v4.new_markdown_cell(f'<div class="alert alert-{style}">{text}</div>')
 
-    def copy_files(self) -> None:
-        pattern = self.src_path
-        names = [pattern] if Path(pattern).is_dir() else sorted(glob.glob(pattern))  # noqa: PTH207
-        folders = list(map(Path, names))
-        by_hand = [folder for folder in folders if not all((folder / name).exists() for name in _RECEIPT)]
-        for folder in folders:
-            if folder in by_hand:
-                text = tr(
-                    "{student!r} did not hand in with `nbgrader submit`, so cannot fetch feedback. "
-                    "Send them the page in {folder}.",
-                    student=folder.parent.name,
-                    folder=folder,
-                )
-                self.log.warning("%s", text)
-            else:
-                self.src_path = glob.escape(str(folder))
-                super().copy_files()
+
+class NoteMarksByHand(NbGraderPreprocessor):
+    """The autograded notebook says what is to be marked by hand, and goes on saying so after that is done."""
+
+    display_data_priority = List[str]().tag(config=True)  # Unused, but nbconvert sets it and warns if it cannot.
+
+    def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
+        names = resources["nbgrader"]
+        with Gradebook(names["db_url"]) as gradebook:
+            grades = gradebook.find_submission_notebook(names["notebook"], names["assignment"], names["student"]).grades
+            waiting = {grade.name for grade in grades if grade.needs_manual_grade}
+            by_hand = {grade.name for grade in grades if grade.manual_score is not None} - waiting
+        cells: list[Any] = []
+        for cell in nb.cells:
+            if cells and marks.is_notice(cells[-1]) and grade_id(cell) not in waiting:
+                cells.pop()
+            if grade_id(cell) in by_hand:
+                cells.append(_note("info", tr("Your instructor gave the score below by hand.")))
+            cells.append(cell)
+        if waiting:
+            text = tr("This score is not final: your instructor has yet to mark a part of it.")
+            cells.insert(0, _note("warning", text))
+        nb.cells = cells
+        return nb, resources

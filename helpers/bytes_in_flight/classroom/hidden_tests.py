@@ -30,7 +30,7 @@ def _visible_part(outputs: list[Any]) -> list[Any]:
     for at, output in enumerate(outputs):
         if _DIVIDER in output.get("text", ""):
             failed = any(later.output_type == "error" for later in outputs[at:])
-            ending = tr("A hidden test failed." if failed else "The hidden tests ran, and gave the score above.")
+            ending = tr("A hidden test failed." if failed else "The hidden tests ran.")
             return [*kept, _said(output.text.partition(_DIVIDER)[0] + ending)]
         if output.output_type == "error":  # A traceback quotes the lines round the error, hidden ones too.
             output.traceback = [f"{output.ename}: {output.evalue}"]

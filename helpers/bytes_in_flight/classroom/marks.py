@@ -18,6 +18,8 @@ from .answers.questions import grade_id
 from .answers.rebuilding import FACTS
 from .running.execution import UNDECIDED
 
+_NOTICE = '<div class="alert alert-warning">'
+
 
 def _applies(when: str, tests: list[Any]) -> bool:
     scores = [determine_grade(test) for test in tests]
@@ -51,7 +53,12 @@ def _answer_digest(nb: Any, test: str) -> str:
 def _notice(reasons: list[str]) -> Any:
     text = html.escape(" ".join(sentences(*reasons).split()))
     heading = tr("To be marked by hand.")
-    return v4.new_markdown_cell(f'<div class="alert alert-warning"><b>{heading}</b> {text}</div>')
+    return v4.new_markdown_cell(f"{_NOTICE}<b>{heading}</b> {text}</div>")
+
+
+def is_notice(cell: Any) -> bool:
+    """Whether this is the cell that `SaveMarks` puts above one that is to be marked by hand."""
+    return bool(cell.cell_type == "markdown" and not grade_id(cell) and cell.source.startswith(_NOTICE))
 
 
 class SaveMarks(SaveAutoGrades):

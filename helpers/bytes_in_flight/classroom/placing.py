@@ -4,8 +4,8 @@ nbgrader's own zip_collect goes by file names alone, and students rename their n
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from nbgrader.coursedir import CourseDirectory
@@ -15,6 +15,9 @@ from ..language import tr
 from ..support import files
 from . import recognising
 from .downloads import File
+from .people import matching, register, rosters, senders
+from .people.person import MOODLE, Person
+from .recognising import Upload
 
 _CODE = (".cu", ".cuh", ".h", ".hpp", ".py")  # A notebook may include or import these.
 
@@ -26,6 +29,8 @@ class Outcome:
     unplaced: list[tuple[File, str]] = field(default_factory=list)
     late: set[str] = field(default_factory=set)
     assignments: set[str] = field(default_factory=set)
+    moves: list[tuple[str, str, str]] = field(default_factory=list)  # An assignment, and its old and new student.
+    lacks_a_worksheet: bool = False  # Whether Moodle's would answer a question about who someone is.
 
 
 def _write(file: File, target: Path, outcome: Outcome) -> None:
@@ -62,48 +67,81 @@ def _write_versions(versions: list[File], target: Path, outcome: Outcome) -> Non
         outcome.unplaced += attempt.unplaced or [(file, reason)]
 
 
-def _uploads(download: Iterable[File]) -> Iterator[tuple[File, recognising.Upload | None]]:
-    """Each file and whose it is. Namesakes go by their numbers."""
-    found = [(file, recognising.upload(file.parts)) for file in download]
-    names = Counter(name for name, _ in {(upload.student, upload.numbered) for _, upload in found if upload})
-    for file, upload in found:
-        yield file, replace(upload, student=upload.numbered) if upload and names[upload.student] > 1 else upload
+@dataclass
+class _Sorted:
+    notebooks: list[tuple[File, Upload, str, str]] = field(default_factory=list)  # With the assignment and the name.
+    code: list[tuple[File, Upload]] = field(default_factory=list)
 
 
-def place(download: Iterable[File], course: CourseDirectory) -> Outcome:
-    releases, outcome = recognising.Releases(course), Outcome()
-    if not releases.notebooks:
-        raise InputError(tr("This course has released nothing yet. Run `nbgrader generate_assignment NAME` first."))
-    notebooks: dict[Path, list[File]] = {}
-    folders: dict[str, set[Path]] = {}
-    code: list[tuple[File, recognising.Upload]] = []
-    for file, upload in _uploads(download):
+def _sort(download: Iterable[File], releases: recognising.Releases, outcome: Outcome) -> _Sorted:
+    found = _Sorted()
+    for file in download:
         if file.trouble:
             outcome.unplaced.append((file, file.trouble))
-        elif not upload:
+        elif not (upload := recognising.upload(file.parts)):
             outcome.unplaced.append(
                 (file, tr("Its name is neither Canvas's nor Moodle's, so it does not say whose it is."))
             )
-        elif found := releases.identify(upload.name, file.data):
-            folder = Path(course.format_path(course.submitted_directory, upload.student, found[0]))
-            notebooks.setdefault(folder / found[1], []).append(file)
-            folders.setdefault(upload.student, set()).add(folder)
-            outcome.assignments.add(found[0])
-            if upload.is_late:
-                outcome.late.add(upload.student)
+        elif released := releases.identify(upload.name, file.data):
+            found.notebooks.append((file, upload, *released))
         elif upload.name.endswith(_CODE):
-            code.append((file, upload))
+            found.code.append((file, upload))
         else:
             outcome.unplaced.append((file, tr("It is not one of the notebooks that this course has released.")))
+    return found
+
+
+def _write_all(
+    found: _Sorted, people: dict[Upload, Person], matches: matching.Matches, course: CourseDirectory, outcome: Outcome
+) -> None:
+    notebooks: dict[Path, list[File]] = {}
+    folders: dict[tuple[str, str], set[Path]] = {}
+    for file, upload, assignment, name in found.notebooks:
+        if not (student := matches.students.get(people[upload])):
+            outcome.unplaced.append((file, matches.questions[people[upload]]))
+            outcome.lacks_a_worksheet |= upload.kind == MOODLE and not people[upload].is_on_roster
+            continue
+        folder = Path(course.format_path(course.submitted_directory, student, assignment))
+        notebooks.setdefault(folder / name, []).append(file)
+        folders.setdefault(upload.sender, set()).add(folder)
+        outcome.assignments.add(assignment)
+        if upload.is_late:
+            outcome.late.add(student)
     for target, copies in notebooks.items():
         versions = list({file.data: file for file in copies}.values())
         if len(versions) == 1:
             _write(versions[0], target, outcome)
         else:
             _write_versions(versions, target, outcome)
-    for file, upload in code:
-        if upload.student not in folders:
-            outcome.unplaced.append((file, tr("It came without a notebook.")))
-        for folder in folders.get(upload.student, ()):
+    for file, upload in found.code:
+        if upload.sender not in folders:
+            outcome.unplaced.append((file, tr("No notebook of this student's was placed.")))
+        for folder in folders.get(upload.sender, ()):
             _write(file, folder / upload.name, outcome)
+
+
+def place(
+    download: Iterable[File], course: CourseDirectory, roster: rosters.Roster | None, answers: matching.Answers
+) -> Outcome:
+    releases, outcome = recognising.Releases(course), Outcome()
+    if not releases.notebooks:
+        raise InputError(tr("This course has released nothing yet. Run `nbgrader generate_assignment NAME` first."))
+    found = _sort(download, releases, outcome)
+    counts = Counter(assignment for _, _, assignment, _ in found.notebooks)
+    usual = max(counts, key=counts.__getitem__, default="")  # A few students hand in another week's notebook.
+    roster = roster if usual else None
+    with register.opened(course) as students:
+        if roster:
+            roster.is_for(usual)
+            senders.require_own_worksheet(roster, usual, students, is_confirmed=True)
+        handed_in = ((upload, assignment, name, file.data) for file, upload, assignment, name in found.notebooks)
+        people = senders.of(handed_in, roster)
+        everyone = dict.fromkeys([*(roster.people if roster else []), *people.values()])
+        matches = matching.match(students, list(everyone), answers)
+        outcome.moves = matches.moves
+        if roster:
+            rosters.keep(roster, Path(course.root), usual)
+        _write_all(found, people, matches, course, outcome)
+        students.name_in_gradebook()
+    outcome.lacks_a_worksheet &= not (roster and roster.numbers)
     return outcome

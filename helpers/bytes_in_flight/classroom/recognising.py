@@ -10,39 +10,57 @@ import nbformat
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import is_grade, is_solution
 
+from . import reading
 from .answers import questions
+from .people.person import CANVAS, CANVAS_ANONYMOUS, MOODLE, plain
 
 _MOODLE = re.compile(r"(?P<name>.*)_(?P<number>\d+)_assignsubmission_(?:file|onlinetext)_?(?P<file>.*)", re.S)
-_CANVAS = re.compile(r"(?:(?P<name>.*?)_)??(?:(?P<late>LATE|late)_)?(?P<number>\d+)_\d+_(?P<file>.+)", re.S)
+_CANVAS_ANONYMOUS = re.compile(
+    r"(?P<late>LATE_|late_)?anon_(?P<number>[A-Za-z0-9]+)_(?P<upload>\d+)_(?P<file>.+)", re.S
+)
+_CANVAS = re.compile(r"(?:(?P<name>.*?)_)??(?P<late>LATE_|late_)?(?P<number>\d+)_(?P<upload>\d+)_(?P<file>.+)", re.S)
 
 
 @dataclass(frozen=True)
 class Upload:
-    student: str
-    numbered: str  # The same, with the number that tells namesakes apart.
+    kind: str  # MOODLE, CANVAS or CANVAS_ANONYMOUS.
+    student: str  # The name that the service gave. It is empty if it gave none.
+    number: str  # Canvas's id of the student. Moodle's number and the anonymous code hold for one assignment.
+    file_number: str  # Canvas's id of the file.
     name: str  # The file's, as the student had it.
     is_late: bool
 
+    @property
+    def numbered(self) -> str:
+        """The student's name, with the number that tells namesakes apart."""
+        name = "anon" if self.kind == CANVAS_ANONYMOUS else self.student
+        return f"{name}_{self.number}" if name else self.number
+
+    @property
+    def sender(self) -> tuple[str, str]:
+        """The same for all the files of one student in a download."""
+        return self.kind, self.numbered if self.kind == MOODLE else self.number
+
 
 def upload(parts: Sequence[str]) -> Upload | None:
-    """Read the path that Canvas or Moodle gave a file. Moodle numbers its students afresh for each assignment."""
-    in_moodle = ((at, _MOODLE.fullmatch(part)) for at, part in enumerate(parts))
+    """Read the path that Canvas or Moodle gave a file."""
+    forms = [(MOODLE, _MOODLE, at) for at in range(len(parts))]
     # A folder may be named like 2026_01_05_export, but Canvas names only files, a student's own zip among them.
-    in_canvas = ((at, _CANVAS.fullmatch(part)) for at, part in enumerate(parts) if Path(part).suffix)
-    for at, match in (*in_moodle, *in_canvas):
-        if match:
-            name = "".join(letter for letter in match["name"] or "" if letter.isprintable()).strip(" .")
-            numbered = f"{name}_{match['number']}" if name else match["number"]
-            student = name if name and match.re is _MOODLE else numbered
-            file = match["file"] if at == len(parts) - 1 else parts[-1]
-            return Upload(student, numbered, file, bool(match.groupdict().get("late")))
+    for at in (at for at, part in enumerate(parts) if Path(part).suffix):
+        forms += [(CANVAS_ANONYMOUS, _CANVAS_ANONYMOUS, at), (CANVAS, _CANVAS, at)]
+    for kind, pattern, at in forms:
+        if match := pattern.fullmatch(parts[at]):
+            found = match.groupdict("")
+            file = found["file"] if at == len(parts) - 1 else parts[-1]
+            student = plain(found.get("name", ""))
+            return Upload(kind, student, found["number"], found.get("upload", ""), file, bool(found.get("late")))
     return None
 
 
 def cells_in(data: bytes) -> list[Any]:
     """There are none in a file that is no notebook."""
     try:
-        return [cell for cell in nbformat.reads(data.decode("utf-8-sig"), as_version=4).cells if cell.source]
+        return [cell for cell in reading.notebook(data).cells if cell.source]
     except Exception:  # nbformat raises all sorts.
         return []
 

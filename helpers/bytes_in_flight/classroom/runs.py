@@ -19,7 +19,8 @@ from nbgrader.validator import Validator
 
 from ..errors import CourseError
 from ..language import sentences, tr
-from . import strays, unfinished
+from . import pages, strays, unfinished
+from .people import register
 from .running import faults
 from .running.execution import ExecuteWithSeed
 from .running.process import NotGraded
@@ -64,6 +65,7 @@ def _find_submissions(converter: Any) -> None:
 
 
 def _find_graded(converter: Any) -> None:
+    pages.remove_outdated(converter.coursedir, _student_pattern(converter))
     _find_notebooks(converter)
     if not converter.assignments:
         BaseConverter.init_notebooks(converter)
@@ -77,7 +79,10 @@ def _should_grade(converter: Any, assignment_id: str, student_id: str) -> bool:
         converter.log.warning("%s", tr("{folder} has changed since it was graded.", folder=submitted))
         rmtree(str(graded))
     converter.current = assignment_id, student_id
-    return bool(BaseConverter.init_destination(converter, assignment_id, student_id))
+    if not BaseConverter.init_destination(converter, assignment_id, student_id):
+        return False
+    pages.remove(converter.coursedir, assignment_id, student_id)
+    return True
 
 
 def _cause(error: BaseException) -> str | None:
@@ -132,6 +137,7 @@ def _grade_all(converter: Any) -> None:
         BaseConverter.convert_notebooks(converter)
     finally:
         converter.log.removeFilter(shorten)
+        register.name_everyone(converter.coursedir)
         for line in converter.passed_over:
             converter.log.error("%s", line)
     if converter.passed_over:
@@ -143,4 +149,5 @@ def install() -> None:
     Autograde.init_destination = _should_grade
     Autograde.convert_notebooks = _grade_all
     GenerateFeedback.init_notebooks = _find_graded
+    GenerateFeedback.init_destination = pages.should_write
     Validator.validate = _validate

@@ -8,6 +8,7 @@ from nbgrader.coursedir import CourseDirectory
 
 from ..language import tr
 from . import recognising
+from .people.person import MOODLE
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ def find(course: CourseDirectory) -> Iterator[Stray]:
         found, upload = releases.identify(path.name, path.read_bytes()), recognising.upload(parts)
         students = [parts[0]] if len(parts) > 1 else []
         if upload:
-            students += [upload.student, upload.numbered]
+            students += (
+                [upload.student, upload.numbered] if upload.kind == MOODLE and upload.student else [upload.numbered]
+            )
         if found and any(submitted.joinpath(student, *found).exists() for student in students):
             continue
         if found:

@@ -15,6 +15,7 @@ from nbgrader.preprocessors import NbGraderPreprocessor
 from nbgrader.utils import is_locked
 
 from ..language import tr
+from .answers.origin import note_other_numbers
 from .answers.questions import grade_id
 from .answers.rebuilding import STUDENTS, note_other_version, rebuild
 from .recognising import cells_in, likeness
@@ -50,6 +51,7 @@ class RebuildFromRelease(NbGraderPreprocessor):
             locked = {cell.name: cell.source for cell in saved if cell.locked}
         originals = {grade_id(cell): cell.source for cell in solved if grade_id(cell)} | locked
         rebuilt = rebuild(nb.cells, released, originals)
+        note_other_numbers(rebuilt, nb.cells, released)
         for path, cells in _other_notebooks(submitted, release.parent):
             if likeness(cells, released):
                 note_other_version(rebuilt, rebuild(cells, released, originals), released, path.name)

@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
+from nbgrader.coursedir import CourseDirectory
+
 from ..support import files
 
 MARKER = ".unfinished"
@@ -32,6 +34,20 @@ def _checksum(submitted: Path) -> str:
 def is_outdated(submitted: Path, graded: Path) -> bool:
     record = graded / _GRADED
     return record.exists() and record.read_text() != _checksum(submitted)
+
+
+def is_graded(course: CourseDirectory, assignment: str, student: str) -> bool:
+    """Whether the marks in the gradebook are for what is in submitted/ now."""
+    submitted, graded = (
+        Path(course.format_path(step, student, assignment))
+        for step in (course.submitted_directory, course.autograded_directory)
+    )
+    if not graded.exists() or (graded / MARKER).exists():
+        return False
+    if not submitted.exists():
+        return True
+    handed_in, marked = (course.get_existing_timestamp(str(folder)) for folder in (submitted, graded))
+    return not is_outdated(submitted, graded) and not (handed_in and marked and handed_in > marked)
 
 
 def begin(assignment: str, student: str, notebooks: Sequence[str]) -> None:

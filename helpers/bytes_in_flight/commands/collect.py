@@ -1,41 +1,33 @@
 """Place the submissions of a Canvas or Moodle download in a course."""
 
-import importlib.util
-import os
 import shlex
 from argparse import Namespace
-from pathlib import Path
 
-from traitlets.config import PyFileConfigLoader
-
-from ..errors import InputError, MissingTool
-from ..language import VARIABLE, listed, tr
-
-_CONFIG = "nbgrader_config.py"
+from ..errors import InputError
+from ..language import listed, tr
+from . import course_folder
 
 
 def run(options: Namespace) -> int:
-    if importlib.util.find_spec("nbgrader") is None:
-        raise MissingTool(tr("This needs nbgrader, which is not installed. Run `pip install nbgrader`."))
-    if not Path(_CONFIG).is_file():
-        raise InputError(
-            tr("There is no {file} here. Run this in the folder that `bif classroom` wrote.", file=_CONFIG)
-        )
-    from nbgrader.coursedir import CourseDirectory
-
+    course = course_folder.course()
     from ..classroom import downloads, placing
 
-    asked = os.environ.get(VARIABLE)
-    course = CourseDirectory(config=PyFileConfigLoader(_CONFIG, str(Path.cwd())).load_config())
-    if asked:  # The course's settings have just chosen its own language, but only the instructor reads this.
-        os.environ[VARIABLE] = asked
-    outcome = placing.place(downloads.read(options.download.expanduser()), course)
+    roster, answers = course_folder.roster_and_answers(options)
+    outcome = placing.place(downloads.read(options.download.expanduser()), course, roster, answers)
     if not (outcome.placed or outcome.already_there or outcome.unplaced):
         raise InputError(tr("{download} holds no files. Download the submissions again.", download=options.download))
+    course_folder.print_moves(outcome.moves)
     for file, target in outcome.placed:
         print(f"{file} -> {target.relative_to(course.root)}")
     for file, reason in outcome.unplaced:
         print(tr("NOT PLACED: {file}. {reason}", file=file, reason=reason))
+    if outcome.lacks_a_worksheet:
+        print(
+            tr(
+                "Moodle numbers the students afresh for each assignment. To tell who is who, give this assignment's "
+                "grading worksheet with --roster. If no two students in the class share a name, add --unique-names."
+            )
+        )
     if outcome.late:
         print(tr("Canvas marks as late: {students}. No penalty is applied.", students=listed(sorted(outcome.late))))
     counts = {"placed": len(outcome.placed), "there": len(outcome.already_there), "unplaced": len(outcome.unplaced)}

@@ -1,4 +1,4 @@
-"""The environment variables that students' code gets. Any other may hold a password, and could reach a feedback page."""
+"""The environment variables for students' code. Any other may hold a password, and could reach a feedback page."""
 
 import os
 import site
@@ -25,7 +25,7 @@ def allowed(variables: Mapping[str, str], extra: Sequence[str]) -> dict[str, str
 
 
 def prepare(folder: Path, extra: Sequence[str] = ()) -> dict[str, str]:
-    """The whole environment of one process. It makes that process a home, a cache and a temporary folder in `folder`."""
+    """The whole environment of one process. Its home, cache and temporary folder are made in `folder`."""
     variables = allowed(os.environ, extra)
     search_path = [str(Path(entry).absolute()) for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
     variables["PYTHONPATH"] = os.pathsep.join(search_path)

@@ -38,10 +38,11 @@ def _needed(program: str, private: Sequence[Path]) -> set[Path]:
         places += [Path(place) for place in os.environ.get(variable, "").split(os.pathsep) if place]
     for one in (program, sys.executable, "nvcc", "gcc", os.environ.get("CXX") or "g++"):
         places += _installation(one)
-    personal = (os.environ.get("HOME", "/"), jupyter_data_dir(), tempfile.gettempdir(), files.ROOT, *private)
+    personal = [Path(place) for place in (os.environ.get("HOME", "/"), jupyter_data_dir(), tempfile.gettempdir())]
+    personal += [files.ROOT, *private]
     needed = {*map(Path, _SYSTEM), *(path for pattern in _IN_ETC for path in Path("/etc").glob(pattern))}
     for place in (place.resolve() for place in places):
-        holds_more = any(Path(other).resolve().is_relative_to(place) for other in personal)
+        holds_more = any(other.resolve().is_relative_to(place) for other in personal)
         needed.update([place / part for part in _PARTS_OF_A_PREFIX] if holds_more else [place])
     return needed
 

@@ -1,7 +1,7 @@
 """Answer the calls that the filter puts to the supervisor. See seccomp_unotify(2).
 
-A program may signal the processes of its own sandbox, and change the modes and times of its own files, as a linker does.
-A filter cannot tell those from anyone else's, since it sees only numbers.
+A program may signal the processes of its own sandbox, and change the modes and times of its own files, as a linker
+does. A filter cannot tell those from anyone else's, since it sees only numbers.
 """
 
 import contextlib

@@ -1,0 +1,117 @@
+"""Turn the files' names in a download into people, and join them with the rows of a roster."""
+
+from collections.abc import Iterable, Mapping
+
+from ...errors import InputError
+from ...language import tr
+from ..recognising import Upload
+from .person import CANVAS, CANVAS_ANONYMOUS, CANVAS_FILE, MOODLE, Person, Ticket, canvas_account, spelling, split_name
+from .register import BLIND_NAME, Register
+from .rosters import Roster
+
+
+def _person(upload: Upload, blind_name: str) -> Person:
+    person = Person(label=upload.numbered, short_id=upload.numbered)
+    if upload.kind == CANVAS:
+        person.accounts.add(canvas_account(upload.number))
+    is_blind = upload.kind == MOODLE and spelling(upload.student) in (spelling(BLIND_NAME), spelling(blind_name))
+    if upload.student and not is_blind:
+        person.first, person.last = split_name(upload.student)
+        person.spellings = {spelling(upload.student)} - {""}
+        person.short_id = upload.student if upload.kind == MOODLE else upload.numbered
+    return person
+
+
+def of(notebooks: Iterable[tuple[Upload, str, str, bytes]], roster: Roster | None) -> dict[Upload, Person]:
+    """Each notebook comes with its assignment, its released name and its content."""
+    people: dict[tuple[str, str], Person] = {}
+    senders = {}
+    blind_name = roster.word_for_participant if roster else BLIND_NAME
+    for upload, assignment, name, data in notebooks:
+        person = senders[upload] = people.setdefault(upload.sender, _person(upload, blind_name))
+        person.notebooks.append((assignment, name, data))
+        if upload.kind in (MOODLE, CANVAS_ANONYMOUS):
+            person.tickets.add(Ticket(assignment, upload.kind, upload.number))
+        if upload.file_number:  # It stays the same when Canvas reveals who handed the file in.
+            person.tickets.add(Ticket(assignment, CANVAS_FILE, upload.file_number))
+    return _join(senders, roster) if roster else senders
+
+
+def _row(upload: Upload, sender: Person, roster: Roster) -> Person | None:
+    """The sender's row. Where a Moodle student should have one and has none, the sender gets a doubt."""
+    if upload.kind != MOODLE:
+        return next((row for row in roster.people if row.accounts & sender.accounts), None)
+    if roster.numbers:
+        rows = [row for row, number in zip(roster.people, roster.numbers, strict=True) if number == upload.number]
+        rows = [row for row in rows if row.could_have_the_name_of(sender)]
+    elif not sender.spellings:
+        return None
+    else:
+        rows = [row for row in roster.people if row.spellings & sender.spellings]
+    if len(rows) == 1:
+        return rows[0]
+    sender.doubt = tr(
+        "{path} has several students of this name. The assignment's grading worksheet tells them apart."
+        if rows
+        else "This student is not in {path}.",
+        path=roster.path,
+    )
+    return None
+
+
+def require_own_worksheet(roster: Roster, assignment: str, register: Register, is_confirmed: bool) -> None:
+    """Moodle would take another assignment's worksheet, and put this assignment's marks into that one.
+
+    `is_confirmed` says that a download has the same numbers, as when late work has a Moodle assignment of its own.
+    """
+    rows = dict(zip(roster.numbers, roster.people, strict=False))
+    numbered = [
+        (one, student) for student in register.students.values() for one in student.tickets if one.kind == MOODLE
+    ]
+    fitting = {
+        ticket.assignment
+        for ticket, student in numbered
+        if ticket.value in rows and rows[ticket.value].could_have_the_name_of(student)
+    }
+    names = {name for row in rows.values() for name in row.spellings}
+    has_other_numbers = any(
+        ticket.assignment == assignment and student.spellings & names for ticket, student in numbered
+    )
+    if assignment not in fitting and (fitting or (has_other_numbers and not is_confirmed)):
+        raise InputError(
+            tr(
+                "{path} is not the grading worksheet of {assignment}. Moodle numbers the students afresh for each "
+                "assignment, so download that assignment's own.",
+                path=roster.path,
+                assignment=assignment,
+            )
+        )
+
+
+def _join(senders: Mapping[Upload, Person], roster: Roster) -> dict[Upload, Person]:
+    """Each upload's person, who is their row of the roster if they have one."""
+    services = {MOODLE if upload.kind == MOODLE else CANVAS for upload in senders}
+    if services and roster.service not in services:
+        raise InputError(tr("{path} is not from the same service as the download.", path=roster.path))
+    rows = {sender: _row(upload, sender, roster) for upload, sender in senders.items()}
+    if roster.numbers and rows and not any(rows.values()):
+        raise InputError(
+            tr(
+                "Nobody in the download is in {path}. Moodle numbers the students afresh for each assignment, "
+                "so give this assignment's own grading worksheet.",
+                path=roster.path,
+            )
+        )
+    joined: dict[Person, Person] = {}
+    for sender, row in rows.items():
+        if row and not sender.accounts and list(rows.values()).count(row) > 1:
+            sender.doubt = tr("Two students in the download fit one row of {path}.", path=roster.path)
+        elif row:
+            if sender.spellings:
+                row.label, row.short_id = sender.label, sender.short_id
+            if not row.spellings:
+                row.first, row.last = sender.first, sender.last
+            row.learn(sender)
+            row.notebooks += sender.notebooks
+            joined[sender] = row
+    return {upload: joined.get(sender, sender) for upload, sender in senders.items()}

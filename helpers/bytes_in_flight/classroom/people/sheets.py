@@ -1,0 +1,42 @@
+"""Read and write CSV files as spreadsheets do."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ...errors import InputError
+from ...language import tr
+from ...support import files
+
+_LARGEST_MB = 20
+Row = list[str]
+
+
+def readings(path: Path) -> Iterator[list[Row]]:
+    """The file's rows under each separator that spreadsheets use. Only the caller can tell which has its headings."""
+    if zipfile.is_zipfile(path) or path.suffix.lower() == ".xls":
+        raise InputError(tr("{path} is a workbook or a zip, and not a CSV file. Save the sheet as CSV.", path=path))
+    text = files.read_text(path, _LARGEST_MB)
+    csv.field_size_limit(_LARGEST_MB * 10**6)  # A worksheet holds whatever students typed as online text.
+    for separator in ",;\t":
+        yield list(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True))
+
+
+def number(text: str) -> float | None:
+    """Canvas and Moodle write points with a decimal point or a decimal comma, and never group their digits."""
+    return float(text.replace(",", ".")) if re.fullmatch(r"\s*\d+([.,]\d+)?\s*", text) else None
+
+
+def as_text(value: object) -> object:
+    """A spreadsheet would run text that begins like a formula. An apostrophe stops that. A lone dash is no formula."""
+    is_risky = isinstance(value, str) and value != "-" and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_risky else value
+
+
+def write(path: Path, rows: Iterable[Iterable[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    files.write_whole(path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to read names as UTF-8.
