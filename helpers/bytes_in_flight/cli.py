@@ -23,8 +23,14 @@ def _add_card_options(parser: argparse.ArgumentParser) -> None:
     facts.add_argument("--clock-mhz", type=float, help=tr("the boost clock (optional)"))
 
 
+def _add_include_option(parser: argparse.ArgumentParser) -> None:
+    summary = tr("look for headers in this folder too")
+    parser.add_argument("-I", dest="include", action="append", default=[], type=Path, metavar="DIR", help=summary)
+
+
 def _add_kernel_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE.cu")
+    _add_include_option(parser)
     parser.add_argument("--op", required=True, help=tr("what it computes, such as add, relu, gelu, sum or softmax"))
     parser.add_argument("--dtype", default="f32", help=tr("f32 (the default), f16 or bf16"))
     parser.add_argument(
@@ -94,8 +100,13 @@ def _parser() -> argparse.ArgumentParser:
     run = command("run", tr("Run a whole CUDA program, with its main, on the virtual GPU."), json=True)
     run.add_argument("file", type=Path, metavar="FILE.cu")
     run.add_argument(
-        "arguments", nargs="*", metavar="ARGUMENT", help=tr("for the program; put -- before any with a dash")
+        "arguments",
+        nargs="*",
+        metavar="ARGUMENT",
+        help=tr("more .cu, .cpp or .c files, and then the program's arguments; all that follows -- is the program's"),
     )
+    _add_include_option(run)
+    run.add_argument("--default-stream", choices=("legacy", "per-thread"), help=tr("as for nvcc (default legacy)"))
 
     explain = command("explain", tr("Explain a benchmark's log, or a report of Nsight Compute."), json=True)
     explain.add_argument("log", metavar="LOG", help=tr("a file, or - for standard input"))
@@ -151,7 +162,12 @@ def _choose_language(options: argparse.Namespace) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options, extra = parser.parse_known_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    options, extra = parser.parse_known_args(words[:end])
+    if options.command == "run":  # Its files and arguments may stand on either side of an option.
+        options.arguments += [word for word in extra if not word.startswith("-")]
+        options.passed_on, extra = words[end + 1 :], [word for word in extra if word.startswith("-")]
     if extra and options.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     options.extra = extra

@@ -4,7 +4,7 @@ import re
 
 from ..errors import BuildError, CourseError, MissingTool
 from ..language import later, listed, tr, translated
-from .trimming import MISSING
+from .trimming import LIBRARIES, MISSING
 
 _MESSAGE = re.compile(
     r"^(?P<file>[^\s(:][^(:\n]*)(?:\((?P<line>\d+)\)|:(?P<gcc_line>\d+)(?::\d+)?): "
@@ -43,11 +43,16 @@ class UndefinedSymbol(BuildError):
         else:
             super().__init__(
                 tr(
-                    "{label} calls {symbol}, which it does not define. Put that function in this file.",
+                    "{label} calls {symbol}, which it does not define. Put that function in this file, "
+                    "or give `bif run` the file that has it too.",
                     label=label,
                     symbol=symbol,
                 )
             )
+
+
+class MissingLibrary(BuildError):
+    """The source needs the header of one of NVIDIA's libraries, which this machine's CUDA toolkit lacks."""
 
 
 def explain(log: str, label: str, signature: str = "") -> CourseError:
@@ -90,7 +95,16 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
         shown.append(
             tr("...and {count} more. Mend the first: the rest often follow from it.", count=len(own) - _MOST_MESSAGES)
         )
-    if missing := list(dict.fromkeys(re.findall(rf"{MISSING} ([\w./-]+)", log))):
+    missing = list(dict.fromkeys(re.findall(rf"{MISSING} ([\w./-]+)", log)))
+    absent = re.findall(r"fatal error: (\S+): No such file", log)
+    for header in (*missing, *absent):
+        library = re.match(LIBRARIES, header)
+        if library and library[0] in (own or messages)[0]["text"].lower():
+            text = tr(
+                "{label} needs {header}, which this machine's CUDA toolkit does not have.", label=label, header=header
+            )
+            return MissingLibrary(text, first_line)
+    if missing := missing or absent:
         shown.append(
             tr(
                 "Not found, and perhaps needed: {headers}. Put a header of your own beside the file, "

@@ -9,7 +9,7 @@ from .declarations import Declaration
 MISSING = "bif: no header"  # The compiler's log says this of a header that it could not find.
 _TORCH_SCOPES, _TORCH_MACROS = "torch|at|c10|py|pybind11", "(?:TORCH|AT|C10|PYBIND11)_"
 _TORCH_HEADER = re.compile(r"(torch|ATen|c10|pybind11)/.*|Python\.h")
-_LIBRARIES = "cublas|cudnn|curand|cufft|cusparse|cusolver|nccl"
+LIBRARIES = "cublas|cudnn|curand|cufft|cusparse|cusolver|nccl"
 # Other headers that are slow to compile, and the names that show that one is used.
 _HEAVY = {
     r"thrust/.*": "thrust",
@@ -17,7 +17,7 @@ _HEAVY = {
     r"cooperative_groups.*": "cooperative_groups",
     r"mma\.h": "wmma",
     r"cuda_fp[468]\.h": r"__nv_\w*(fp[468]|e8m0)\w*",
-    rf"({_LIBRARIES}).*": rf"(?i:{_LIBRARIES})\w*",
+    rf"({LIBRARIES}).*": rf"(?i:{LIBRARIES})\w*",
     r"iostream|iomanip|[fs]stream|vector|string|chrono|random|algorithm|numeric|functional|memory|map|thread": "std",
 }
 # What people use without including it, because some other header has always brought it along.

@@ -7,7 +7,9 @@ from ..running.kernel import Kernel
 
 
 def kernel_of(options: Namespace) -> Kernel:
-    kernel = Kernel(Source.read(options.file), options.op, options.dtype, options.per_thread, kernel=options.kernel)
+    kernel = Kernel(
+        Source.read(options.file, options.include), options.op, options.dtype, options.per_thread, kernel=options.kernel
+    )
     return kernel.using(block=options.block)
 
 

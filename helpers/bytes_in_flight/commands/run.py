@@ -1,23 +1,38 @@
 import dataclasses
+import functools
+import itertools
 import json
+import os
 import sys
 import tempfile
 from argparse import Namespace
+from pathlib import Path
 
-from ..building.program import Program
-from ..building.source import Source
 from ..language import tr
 from ..running import whole_program
+from ..simulating.programs import HOST_LANGUAGES
 from ..support import files
 
 _MOST_OUTPUT_BYTES = 10**6
 
 
+def _report(progress: str) -> None:
+    if os.environ.get("BIF_PROGRESS") != "0":
+        print(progress, file=sys.stderr, flush=True)
+
+
 def run(options: Namespace) -> int:
-    program = Program(Source.read(options.file))
+    further = list(itertools.takewhile(lambda word: word.endswith((".cu", *HOST_LANGUAGES)), options.arguments))
+    run_program = functools.partial(
+        whole_program.run,
+        whole_program.read([options.file, *map(Path, further)], options.include),
+        [*options.arguments[len(further) :], *options.passed_on],
+        per_thread_streams=options.default_stream == "per-thread",
+        report=_report,
+    )
     if options.json:
         with tempfile.TemporaryFile() as output:
-            ending = whole_program.run(program, options.arguments, output.fileno())
+            ending = run_program(output.fileno())
             output.seek(0)
             text = files.decode(output.read(_MOST_OUTPUT_BYTES))
         print(
@@ -26,7 +41,7 @@ def run(options: Namespace) -> int:
             )
         )
     else:
-        ending = whole_program.run(program, options.arguments)
+        ending = run_program()
         for line in (
             *ending.faults,
             *(tr("Warning: {warning}", warning=warning) for warning in ending.warnings),

@@ -11,9 +11,11 @@ from typing import Self
 import numpy as np
 
 from ..building import call
+from ..building.parameters import STREAM
 from ..building.recipe import Recipe
 from ..language import tr
 from ..simulating import host
+from ..simulating.calls import GIVEN_STREAM
 from ..simulating.compiled import Compiled, compile_source
 from ..simulating.device import PATIENCE, Device, Settings
 from ..simulating.execution import Execution
@@ -173,9 +175,11 @@ class VirtualKernel:
                 self._record = child.keep(bytes(call.Call()))
             runtime = self._runtime
             runtime.host.handler = answer
-            runtime.host.write(self._record, bytes(call.make(values, None)))
+            record = call.make(values, None)
+            record.stream = GIVEN_STREAM
+            runtime.host.write(self._record, bytes(record))
             status = runtime.host.call(self._record)
-            runtime.synchronize()
+            runtime.synchronize(GIVEN_STREAM if STREAM in self.entry.roles else 0)
             if status == call.COUNT_TOO_LARGE:
                 self.device.give_up(tr("its count cannot hold this size."))
             elif status and not execution.faults:

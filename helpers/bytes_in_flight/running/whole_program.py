@@ -1,16 +1,25 @@
 """Run a whole program, with its main, on the virtual GPU."""
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from ..building import declarations, trimming
-from ..building.diagnostics import UndefinedSymbol
-from ..building.program import PRELUDE, Program
+from ..building import declarations, trimming, typos
+from ..building.diagnostics import MissingLibrary, UndefinedSymbol
+from ..building.program import PRELUDE
+from ..building.source import Source
 from ..errors import BuildError, InputError
-from ..language import tr, translated
+from ..language import later, listed, tr, translated
 from ..simulating import host, wording
-from ..simulating.compiled import Compiled, compile_source
+from ..simulating.compiled import Compiled
 from ..simulating.device import PATIENCE, Device, Settings
+from ..simulating.execution import Incident
+from ..simulating.programs import Unit, compile_program
 from ..simulating.ptx import Unreadable
 from ..simulating.runtime import MEANINGLESS, Runtime
 from ..spec.fault import Fault
@@ -18,6 +27,7 @@ from ..spec.fault import Fault
 _HOST_SECONDS = 60
 _SETTINGS = Settings(budget=20 * PATIENCE, prints=10_000)
 _MOST_OF_A_KIND = 3
+_SECONDS_BETWEEN_REPORTS = 5
 
 
 @dataclass(frozen=True)
@@ -28,44 +38,112 @@ class Ending:
     notes: tuple[str, ...] = ()
 
 
-def _compiled(program: Program) -> Compiled:
-    with program.typos_explained():
-        body = program.source.flattened()
-        found = declarations.read(body)
-        if not any(declaration.name == "main" for declaration in found):
-            if error := program.typo():
+def read(paths: Sequence[Path], include_folders: Sequence[Path] = ()) -> list[Source]:
+    """Where there are several files, every message names the one that it is about."""
+    sources = [Source.read(path, include_folders) for path in paths]
+    if len(sources) == 1:
+        return sources
+    top = os.path.commonpath([path.absolute().parent for path in paths])
+    names = (os.path.relpath(path, top) for path in paths)
+    return [dataclasses.replace(one, name=name, is_part=True) for one, name in zip(sources, names, strict=True)]
+
+
+def _unit(source: Source) -> Unit:
+    unit = Unit(source, source.flattened())
+    if unit.host_language:
+        return unit
+    return Unit(source, PRELUDE + trimming.with_headers(unit.code.split("\n"), declarations.read(unit.code)))
+
+
+def _compiled(sources: Sequence[Source], per_thread_streams: bool) -> Compiled:
+    try:
+        if not any(one.name == "main" for source in sources for one in declarations.read(source.flattened())):
+            if error := next(filter(None, map(typos.find, sources)), None):
                 raise error
+            names = listed(source.name for source in sources)
             raise InputError(
-                tr(
-                    "{name} has no main. To try a kernel alone, use `bif check FILE.cu --op OP`.",
-                    name=program.source.name,
-                )
+                tr("{name} has no main. To try a kernel alone, use `bif check FILE.cu --op OP`.", name=names)
             )
-        return compile_source(PRELUDE + trimming.with_headers(body.split("\n"), found), program.source, with_host=True)
+        return compile_program([_unit(source) for source in sources], per_thread_streams)
+    except (UndefinedSymbol, MissingLibrary):
+        raise
+    except BuildError as error:
+        raise next(filter(None, map(typos.find, sources)), error) from None
 
 
 def _few(faults: Sequence[Fault]) -> tuple[Fault, ...]:
     """One for each kind and line."""
     kept: list[Fault] = []
     for fault in faults:
-        alike = [old.line for old in kept if old.kind == fault.kind]
-        if fault.line not in alike and len(alike) < _MOST_OF_A_KIND:
+        alike = [(old.file, old.line) for old in kept if old.kind == fault.kind]
+        if (fault.file, fault.line) not in alike and len(alike) < _MOST_OF_A_KIND:
             kept.append(fault)
     return tuple(kept)
 
 
-def run(program: Program, arguments: Sequence[str], output: int | None = None) -> Ending:
-    """The program has this process's folder and streams, except that its stdout goes to the descriptor `output`."""
+def _distinct(incidents: Sequence[Incident]) -> list[Incident]:
+    """Two lines race once, whichever of them ran first."""
+    found: dict[object, Incident] = {}
+    for one in incidents:
+        found.setdefault((one.kind, frozenset(act.where for act in (one.act, one.other) if act)), one)
+    return list(found.values())
+
+
+def progress_of(device: Device, seconds: float) -> str:
+    job, launches = device.job, device.execution.launches
+    if job is None:
+        template = later("Still running after {seconds:.0f} s: the host's code, with {count:,} launches run so far.")
+        return tr(template, seconds=seconds, count=len(launches))
+    return tr(
+        "Still running after {seconds:.0f} s: launch {count:,}, of {kernel}, has done {done:,} of {blocks:,} blocks.",
+        seconds=seconds,
+        count=len(launches),
+        kernel=launches[-1][0],
+        done=int(job["blocks_done"]),
+        blocks=int(job["block_count"]),
+    )
+
+
+@contextlib.contextmanager
+def _reporting(device: Device, report: Callable[[str], None]) -> Iterator[None]:
+    is_over, start = threading.Event(), time.monotonic()
+
+    def keep_reporting() -> None:
+        while not is_over.wait(_SECONDS_BETWEEN_REPORTS):
+            report(progress_of(device, time.monotonic() - start))
+
+    reporter = threading.Thread(target=keep_reporting, daemon=True)
+    reporter.start()
     try:
-        device = Device(_compiled(program))
+        yield
+    finally:
+        is_over.set()
+        reporter.join()
+
+
+def run(
+    sources: Sequence[Source],
+    arguments: Sequence[str],
+    output: int | None = None,
+    per_thread_streams: bool = False,
+    report: Callable[[str], None] = lambda progress: None,
+) -> Ending:
+    """The program has this process's folder and streams, except that its stdout goes to the descriptor `output`.
+
+    `report` is told every few seconds how far it has got.
+    """
+    try:
+        device = Device(_compiled(sources, per_thread_streams))
     except UndefinedSymbol as error:
         return Ending(None, (Fault("unsupported" if error.is_in_a_library else "compile", str(error)),))
+    except MissingLibrary as error:
+        return Ending(None, (Fault("unsupported", str(error)),))
     except BuildError as error:
-        return Ending(None, (Fault("compile", str(error), error.line),))
+        return Ending(None, (Fault("compile", str(error), error.line if len(sources) == 1 else None),))
     except Unreadable as error:
         return Ending(None, (wording.unreadable(error),))
-    execution, source = device.begin(_SETTINGS), program.source
-    with host.started(device.compiled, _HOST_SECONDS, arguments, output) as child:
+    execution, source = device.begin(_SETTINGS), sources[0]
+    with host.started(device.compiled, _HOST_SECONDS, arguments, output) as child, _reporting(device, report):
         runtime = Runtime(device, child, is_whole_program=True)
         child.handler = runtime.answer
         try:
@@ -74,7 +152,7 @@ def run(program: Program, arguments: Sequence[str], output: int | None = None) -
             runtime.ended(end)
             status = None if execution.halted else end.status
     incidents, returns = wording.telling(execution, source)
-    faults = _few([*(wording.fault_of(incident, source) for incident in incidents), *execution.faults])
+    faults = _few([*(wording.fault_of(incident, source) for incident in _distinct(incidents)), *execution.faults])
     # What a fault left unwritten is no news.
     warnings = [warning for warning in execution.warnings if not (faults and warning.kind == "unwritten")]
     warnings += [wording.early_return(incident, source) for incident in returns]

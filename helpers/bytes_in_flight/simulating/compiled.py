@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import re
-import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +16,9 @@ from ..errors import BuildError
 from ..language import tr
 from ..spec.dtypes import DTYPES
 from ..support import progress, resources
-from . import engine
-from .ptx import Module, Unreadable, read
-
-# Everything is compiled for one architecture, so that a verdict is the same on every machine.
-ARCH = 90
-STAND_IN = Path(__file__).with_name("stand_in") / "runtime.cpp"
+from . import engine, linking
+from .legality import ARCH
+from .ptx import Module, Unreadable, read, renamed
 
 
 @dataclass(frozen=True)
@@ -60,6 +56,11 @@ class Compiled:
                 entry = cache.store(key, folder / "code.sass")
             return entry.read_text(encoding="utf-8")
 
+    def symbol(self, module: int, name: str) -> str:
+        """The PTX's name for what the host registers in this module, counted from 1."""
+        own = renamed(name, module)
+        return own if own in self.module.functions or own in self.module.variables else name
+
     def as_written(self) -> "Compiled":
         plain = dataclasses.replace(self, ptx=self.plain_ptx, log="")
         if not self.registers.keys() <= plain.module.functions.keys():
@@ -69,7 +70,7 @@ class Compiled:
     @functools.cached_property
     def _parts(self) -> dict[str, Source]:
         headers = (header for source in (self.source, *self.others) for header in source.headers())
-        return {part.mark: part for part in (*headers, *self.others)}
+        return {part.mark: part for part in (*headers, self.source, *self.others)}
 
     def authors_line(self, file: str, number: int) -> Line | None:
         """None unless `file`, as a compiler or a debugger names it, is one of the author's."""
@@ -89,21 +90,9 @@ class Compiled:
         return next((line.number for line in self.lines_of(site) if not line.source.is_part), None)
 
 
-def _stand_in() -> Path:
-    """The CUDA runtime's stand-in. It forwards every function that the toolkit declares and it does not define."""
-    kit = toolchain.toolkit()
-    header = kit.find("include/cuda_runtime_api.h")
-    declared = set(re.findall(r"CUDARTAPI\s+(cuda\w+)\s*\(", header.read_text() if header else ""))
-    declared |= {"cudaProfilerStart", "cudaProfilerStop"}
-    defined = re.findall(r"^\w+ (cuda\w+)\(", STAND_IN.read_text(), re.M)
-    forwarded = sorted(declared - {name + version for name in defined for version in ("", "_v2")})
-    flags = ["-O1", "-c", *kit.include_flags, "-DFORWARDED=" + " ".join(f"FORWARD({name})" for name in forwarded)]
-    return engine.build_part(STAND_IN, flags, "runtime.o")
-
-
 def own_parts() -> list[Path]:
     """The cache's entries that hold the virtual GPU itself, and nothing of any kernel."""
-    return [engine.built(), _stand_in()]
+    return [engine.built(), linking.stand_in()]
 
 
 def _plain_ptx(code: str, folder: Path, label: str) -> bytes:
@@ -115,24 +104,27 @@ def _plain_ptx(code: str, folder: Path, label: str) -> bytes:
     return b""
 
 
-def _compile(key: str, code: str, source: Source, signature: str, with_host: bool) -> Path:
+def nvcc_command(code: str, with_host: bool) -> list[str]:
+    """It keeps the PTX and the cubin."""
     command = [word for word in machine_code.nvcc_for(code) if word != "-O3"]  # That flag is for the host alone.
-    command += ["-lineinfo", "-Xptxas=-v", "--keep", f"-gencode=arch=compute_{ARCH},code=sm_{ARCH}", "code.cu"]
-    command += ["-c", "-Xcompiler=-g1,-fno-pie"] if with_host else ["-cubin"]
+    command += ["-lineinfo", "-Xptxas=-v", "--keep", f"-gencode=arch=compute_{ARCH},code=sm_{ARCH}"]
+    return [*command, "-c", "-Xcompiler=" + ",".join(linking.HOST_FLAGS)] if with_host else [*command, "-cubin"]
+
+
+def _compile(key: str, code: str, source: Source, signature: str, with_host: bool) -> Path:
+    command = [*nvcc_command(code, with_host), "code.cu"]
     with workspace.scratch() as folder:
         (folder / "code.cu").write_text(code, encoding="utf-8")
         jobs: list[Callable[[], Any]] = [
             functools.partial(machine_code.run_compiler, command, folder, source.label, signature),
             engine.library,
             functools.partial(_plain_ptx, code, folder, source.label),
-            *([_stand_in] if with_host else []),
+            *([linking.stand_in] if with_host else []),
             *([lambda: DTYPES["bf16"].numpy] if "bfloat16" in code else []),  # Slow to load, and a core is idle now.
         ]
-        log, _, plain, *rest = progress.in_parallel(tr("Compiling"), jobs)
+        log, _, plain, *_ = progress.in_parallel(tr("Compiling"), jobs)
         if with_host:
-            shutil.copyfile(rest[0], folder / "runtime.o")
-            link = [toolchain.host_compiler(), "-no-pie", "-pthread", "code.o", "runtime.o", "-o", "program"]
-            machine_code.run_compiler(link, folder, source.label)
+            linking.link(folder, ["code.o"], source.label)
         with zipfile.ZipFile(folder / "compiled.zip", "w") as archive:
             archive.writestr("log", log)
             archive.writestr("plain", plain)
@@ -145,8 +137,11 @@ def _compile(key: str, code: str, source: Source, signature: str, with_host: boo
 def compile_source(code: str, source: Source, signature: str = "", with_host: bool = False) -> Compiled:
     """`code` is what nvcc sees, and `source` what its author wrote."""
     versions = toolchain.toolkit().version, toolchain.version_of(toolchain.host_compiler())
-    key = digest("for the virtual GPU", code, machine_code.NVCC_FLAGS, versions, with_host and STAND_IN.read_text())
-    entry = cache.find(key) or _compile(key, code, source, signature, with_host)
+    key = digest("for the virtual GPU", code, machine_code.NVCC_FLAGS, versions, with_host and linking.version())
+    return unpacked(cache.find(key) or _compile(key, code, source, signature, with_host), source)
+
+
+def unpacked(entry: Path, source: Source, *others: Source) -> Compiled:
     with resources.shortages_explained(), zipfile.ZipFile(entry) as archive:
         text, plain, log = (archive.read(name).decode(errors="replace") for name in ("ptx", "plain", "log"))
-        return Compiled(source, text, plain, log, archive.read("cubin"), archive.read("program"))
+        return Compiled(source, text, plain, log, archive.read("cubin"), archive.read("program"), others)

@@ -1,23 +1,17 @@
-"""The CUDA runtime's memory functions on the virtual GPU. runtime.py adds the rest."""
+"""The CUDA runtime's copies and memsets. Which of them the host waits for is from "API synchronization behavior"."""
 
-import re
-from typing import Any, NoReturn
+import enum
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..language import later, tr
-from ..spec.fault import Fault
-from . import wording
-from .device import Device
-from .host import Ended, Host
-from .layout import GLOBAL_WINDOW, Kind, State
-from .memory import CAPACITY, Buffer
-from .phrases import spaced
+from .allocations import Allocations
+from .calls import Refused, Status, as_int
+from .layout import GLOBAL_WINDOW, State, Use
+from .memory import Buffer
+from .streams import Stream, Touched
 
-INVALID_VALUE = 1
-_TO_DEVICE, _TO_HOST, _WITHIN_DEVICE, _INFERRED = 1, 2, 3, 4
-_PITCH_BYTES = 512
-_REAL_BYTES = 2**20  # When only a sample of the blocks runs, a larger array is a phantom.
 _WRITES, _READS, _SETS = (
     later("{where} writes {target}"),
     later("{where} reads {target}"),
@@ -25,110 +19,46 @@ _WRITES, _READS, _SETS = (
 )
 
 
-class _Refused(Exception):
-    """The call fails with cudaErrorInvalidValue, and a fault says why."""
+class _Direction(enum.IntEnum):
+    WITHIN_HOST, TO_DEVICE, TO_HOST, WITHIN_DEVICE, INFERRED = range(5)
 
 
-class Copies:
-    def __init__(self, device: Device, host: Host, is_whole_program: bool) -> None:
-        self.device, self.host, self.is_whole_program = device, host, is_whole_program
-        self.source = device.compiled.source
-        self.kernels: dict[int, str] = {}  # By the address of each one's stub in the host.
-        self.symbols: dict[int, Buffer] = {}
-        self.in_use: list[Buffer] = []  # The host's arrays that a kernel has written since the last wait.
-        self.idle: set[tuple[Any, ...]] = set()  # Launches that would change nothing.
-        self.shown = self.last_error = 0
-        self.reads_times = False
+@dataclass(frozen=True)
+class _Rows:
+    """One side of a copy. A plain copy has one row."""
 
-    def add(self, fault: Fault, is_warning: bool = False) -> None:
-        known = self.device.execution.warnings if is_warning else self.device.execution.faults
-        if not any((old.kind, old.line) == (fault.kind, fault.line) for old in known):
-            known.append(fault)
+    address: int
+    pitch: int
+    width: int
+    height: int
+    buffer: Buffer | None  # None for the host's pageable memory.
 
-    @staticmethod
-    def _where(line: int | None) -> str:
-        return tr("line {line}" if line else "the host's code", line=line)
+    @property
+    def is_on_device(self) -> bool:
+        return self.buffer is not None and not self.buffer.is_on_host
 
-    def fault(self, kind: str, template: str, is_warning: bool = False, **values: object) -> None:
-        """The template's {where} is the line that the host has reached."""
-        line = self.host.line()
-        text = spaced(tr(template, where=self._where(line), **values))
-        self.add(Fault(kind, text + self.source.quoted(line), line), is_warning)
+    @property
+    def extent(self) -> tuple[int, int]:
+        first = self.address - (self.buffer.base if self.buffer else self.address)
+        return first, first + (self.height - 1) * self.pitch + self.width
 
-    def stop(self, template: str, **values: object) -> NoReturn:
-        self.fault("unsupported", template, is_warning=False, **values)
-        self.device.execution.halted = True
-        raise Ended
+    def within(self, array: np.ndarray) -> np.ndarray:
+        return np.lib.stride_tricks.as_strided(array[self.extent[0] :], (self.height, self.width), (self.pitch, 1))
 
-    def synchronize(self) -> None:
-        printed = self.device.execution.printed
-        if self.is_whole_program and printed[self.shown :]:
-            self.host.print("".join(printed[self.shown :]))
-            self.shown = len(printed)
-        while self.in_use:
-            buffer = self.in_use.pop()
-            self.host.protect(buffer.base, buffer.size, open_to_host=True)
-            self._require_defined(buffer, 0, buffer.size)
-            buffer.state[:] = State.DEFINED  # The host may now write it unseen.
+    def touched(self, use: Use) -> list[Touched]:
+        if not self.buffer or self.buffer.is_phantom:
+            return []
+        firsts = self.extent[0] + self.pitch * np.arange(self.height)
+        return [Touched(self.buffer, use, np.stack([firsts, firsts + self.width], axis=1))]
 
-    def _allocate(self, size: int) -> Buffer:
-        line = self.host.line(lambda line: "#define" not in self.source.lines[line - 1])
-        found = re.search(r"&\s*\(?([\w.\[\]]+)", self.source.lines[line - 1].partition("alloc")[2]) if line else None
-        name = (
-            found[1] if found else tr("the array from line {line}" if line else "an array from cudaMalloc", line=line)
-        )
-        settings = self.device.settings
-        is_phantom = (settings.blocks or settings.sampler) and _REAL_BYTES < size < 2**38
-        return self.device.memory.allocate(name, size, filler=np.zeros(4) if is_phantom else None)
 
-    def _share(self, buffer: Buffer) -> int:
-        buffer.base, shared = self.host.share(max(1, buffer.size))
-        if buffer.kind == "variable":
-            shared[: buffer.size] = buffer.data
-        buffer.data, buffer.state[:] = shared[: buffer.size], State.DEFINED
-        return buffer.base
-
-    def cudaMalloc(self, to: int, size: int) -> None:
-        self.host.put(to, "Q", self._allocate(size).base)
-
-    def cudaMallocManaged(self, to: int, size: int) -> None:
-        self.host.put(to, "Q", self._share(self._allocate(size)))
-
-    def cudaMallocPitch(self, to: int, pitch_to: int, width: int, height: int) -> None:
-        pitch = -(-width // _PITCH_BYTES) * _PITCH_BYTES
-        self.host.put(pitch_to, "Q", pitch)
-        self.cudaMalloc(to, pitch * height)
-
-    def cudaHostGetDevicePointer(self, to: int, address: int) -> None:
-        if not self.device.memory.near(address):
-            self.stop(
-                later("{where} maps registered memory, which the virtual GPU cannot. Allocate it with cudaMallocHost.")
-            )
-        self.host.put(to, "Q", address)
-
-    def cudaFree(self, address: int) -> int:
-        self.synchronize()
-        buffer = self.device.memory.near(address)
-        if buffer and buffer.base == address and not buffer.kind:
-            self.device.memory.free(buffer)
-        elif address:
-            template = later(
-                "{where} frees {array} a second time, and so fails. Pair each cudaMalloc with one cudaFree."
-                if buffer and buffer.kind == "freed"
-                else "{where} frees what CUDA did not allocate, and so fails. Pair each cudaMalloc with one cudaFree."
-            )
-            self.fault("bad_free", template, is_warning=True, array=buffer and buffer.name)
-            return INVALID_VALUE
-        return 0
-
-    def cudaMemGetInfo(self, free_to: int, total_to: int) -> None:
-        self.host.put(free_to, "Q", CAPACITY - self.device.memory.used)
-        self.host.put(total_to, "Q", CAPACITY)
-
+class Copies(Allocations):
     def _array_at(self, address: int, count: int, access: str) -> Buffer | None:
-        """None for the host's ordinary memory."""
+        """None for the host's pageable memory."""
+        if not address:
+            self.refuse(tr("One of its pointers is null. Allocate the array first."), loses_work=True)
         buffer = self.device.memory.near(address)
-        if address < GLOBAL_WINDOW and not (buffer and buffer.holds(address)):
+        if address < GLOBAL_WINDOW and not self.holding(address):
             return None
         if buffer and buffer.holds(address, count) and buffer.kind != "freed":
             return buffer
@@ -144,125 +74,169 @@ class Copies:
         else:
             target = tr("an array that is freed, or was never allocated")
             template = later("{access}. Check the pointer.")
-        done = tr(access, where=self._where(self.host.line()), target=target)
+        done = tr(access, where=self.where(self.host.line()), target=target)
         self.fault("out_of_bounds", template, access=done, size=buffer and buffer.size)
-        raise _Refused
+        raise Refused
 
-    def _require_defined(self, buffer: Buffer, start: int, count: int) -> None:
-        """The host is about to see these bytes."""
-        state, execution = buffer.state[start : start + count], self.device.execution
-        if not state.any() or execution.saw(Kind.RACE):
-            return
-        if (worst := int(state.max())) >= State.UNSET_VARIABLE:
-            use = tr("the result in {array}", array=buffer.name)
-            self.add(wording.undefined(execution.origins.get(worst), use, self.source))
-        elif len(unwritten := np.flatnonzero(state == State.NEVER_WRITTEN)) and not execution.faults:
+    def _rows(self, address: int, pitch: int, width: int, height: int, access: str) -> _Rows:
+        buffer = self._array_at(address, (height - 1) * pitch + width, access)
+        if pitch == width or height == 1:
+            pitch, width, height = width * height, width * height, 1
+        return _Rows(address, pitch, width, height, buffer)
+
+    def _require_pitch(self, pitch: int, width: int, status: Status) -> None:
+        if width > pitch:
+            reason = tr(
+                "A row of {width:,} bytes is wider than its pitch of {pitch:,}. Both count bytes.",
+                width=width,
+                pitch=pitch,
+            )
+            self.refuse(reason, status, loses_work=True)
+
+    def _require_direction(self, target: _Rows, origin: _Rows, direction: int) -> None:
+        """CUDA goes by the addresses, and fails only when it is told that pageable memory is the GPU's."""
+        sides = (
+            (target, direction in (_Direction.TO_DEVICE, _Direction.WITHIN_DEVICE)),
+            (origin, direction in (_Direction.TO_HOST, _Direction.WITHIN_DEVICE)),
+        )
+        start, to = (tr("the GPU" if one.is_on_device else "the host") for one in (origin, target))
+        if any(said_on_device and not rows.buffer for rows, said_on_device in sides):
             template = later(
-                "{where} copies {count:,} bytes of {array} that nothing has written, from byte {start:,} on. "
-                "They read as nan here. Check that the grid covers every element."
+                "{where} copies from {origin} to {target}, but its last argument says otherwise, so it fails. "
+                "The order is cudaMemcpy(to, from, bytes, direction)."
             )
-            first, array = start + unwritten[0], buffer.name
-            self.fault("unwritten", template, is_warning=True, count=len(unwritten), array=array, start=first)
+            self.fault("crash", template, origin=start, target=to)
+            raise Refused
+        if direction != _Direction.INFERRED and any(rows.is_on_device and not said for rows, said in sides):
+            template = later(
+                "{where} copies from {origin} to {target}, but its last argument says otherwise. "
+                "An H100 makes the copy, though CUDA does not promise to. Correct the direction."
+            )
+            self.fault("wrong_direction", template, is_warning=True, origin=start, target=to)
 
-    def _copy(self, to: int, start: int, count: int, kind: int) -> None:
-        target, origin = self._array_at(to, count, _WRITES), self._array_at(start, count, _READS)
-        for buffer, on_device in (
-            (target, kind in (_TO_DEVICE, _WITHIN_DEVICE)),
-            (origin, kind in (_TO_HOST, _WITHIN_DEVICE)),
-        ):
-            if kind != _INFERRED and not (buffer and buffer.is_on_host) and on_device != bool(buffer):
-                places = [tr("the GPU" if one else "the host") for one in (origin, target)]
-                template = later(
-                    "{where} copies from {origin} to {target}, but its last argument says otherwise, so it fails. "
-                    "The order is cudaMemcpy(to, from, bytes, direction)."
-                )
-                self.fault("crash", template, origin=places[0], target=places[1])
-                raise _Refused
-        data = np.zeros(0, np.uint8)
-        state: np.ndarray | int = State.DEFINED
-        if origin and not origin.is_phantom:
-            part = slice(start - origin.base, start - origin.base + count)
-            data, state = origin.data[part].copy(), origin.state[part].copy()
-            if not target or target.is_on_host:
-                self._require_defined(origin, part.start, count)
-                state = State.DEFINED
-        elif not origin:
-            data = self.host.read(start, count)
-        if target:
-            target.write(to - target.base, data, state)
-            self.device.execution.copies.append((count if origin else 0, count))
-            self.idle.clear()
-        else:
-            self.host.write(to, data)
+    def _read(self, origin: _Rows) -> tuple[np.ndarray, np.ndarray]:
+        if not origin.buffer:
+            return origin.within(self.host.read(origin.address, origin.extent[1])), np.zeros((1, 1), np.uint8)
+        self.pull(origin.buffer, *origin.extent)
+        return origin.within(origin.buffer.data), origin.within(origin.buffer.state)
 
-    def cudaMemcpy2D(self, to: int, to_pitch: int, start: int, pitch: int, width: int, height: int, kind: int) -> int:
-        self.synchronize()
-        try:
-            for row in range(height if width else 0):
-                self._copy(to + row * to_pitch, start + row * pitch, width, kind % 2**32)
-        except _Refused:
-            return INVALID_VALUE
-        return 0
+    def _write(self, target: _Rows, data: np.ndarray | int, state: np.ndarray | int) -> None:
+        if not target.buffer:
+            for number, row in enumerate(np.ascontiguousarray(data)):
+                self.host.write(target.address + number * target.pitch, row)
+            return
+        if target.height > 1:  # What lies between the rows goes back with them.
+            self.pull(target.buffer, *target.extent)
+        target.within(target.buffer.data)[:] = data
+        target.within(target.buffer.state)[:] = state
+        self.push(target.buffer, *target.extent)
 
-    def cudaMemcpy(self, to: int, start: int, count: int, kind: int) -> int:
-        return self.cudaMemcpy2D(to, 0, start, 0, count, 1, kind)
+    def _move(self, target: _Rows, origin: _Rows) -> None:
+        if any(rows.buffer and rows.buffer.is_phantom for rows in (target, origin)):
+            return
+        data, state = self._read(origin)
+        shape = target.height, target.width
+        if origin.buffer and not target.is_on_device:
+            self.require_defined(origin.buffer, origin.extent[0], state)
+        carries_state = origin.buffer and target.is_on_device
+        self._write(target, data.reshape(shape), state.reshape(shape) if carries_state else State.DEFINED)
 
-    def cudaMemset2D(self, to: int, pitch: int, value: int, width: int, height: int) -> int:
-        for address in (to + row * pitch for row in range(height if width else 0)):
-            try:
-                buffer = self._array_at(address, width, _SETS)
-            except _Refused:
-                return INVALID_VALUE
-            if not buffer:
-                self.fault(
-                    "crash",
-                    later("{where} gives cudaMemset an array of the host's, and so fails. Use memset for that."),
-                )
-                return INVALID_VALUE
-            buffer.write(address - buffer.base, np.broadcast_to(np.uint8(value % 256), width))
+    def _copy(
+        self, to: tuple[int, int], start: tuple[int, int], width: int, height: int, kind: int, handle: int | None
+    ) -> None:
+        """`to` and `start` are an address and a pitch. `handle` is the stream of an Async function, or else None."""
+        stream = self.stream(handle or 0)
+        if not width or not height:
+            return
+        if as_int(kind) not in list(_Direction):
+            reason = tr("The direction is not one of cudaMemcpyKind's values.")
+            self.refuse(reason, Status.cudaErrorInvalidMemcpyDirection, loses_work=True)
+        for _, pitch in (to, start):
+            if height > 1:
+                self._require_pitch(pitch, width, Status.cudaErrorInvalidPitchValue)
+            elif pitch:
+                self._require_pitch(pitch, width, Status.cudaErrorInvalidValue)
+        target, origin = self._rows(*to, width, height, _WRITES), self._rows(*start, width, height, _READS)
+        self._require_direction(target, origin, as_int(kind))
+        if handle is None and not origin.buffer:  # The stream is drained, but the copy itself may then still be going.
+            self.wait(self.streams.next_start(stream))
+        self.enqueue_call(stream, *origin.touched(Use.READ), *target.touched(Use.WRITE))
+        self._move(target, origin)
+        if target.buffer:
+            self.device.execution.copies.append((width * height if origin.buffer else 0, width * height))
+            self.device.generation += 1
+        if self._host_waits(target, origin, is_async=handle is not None):
+            self.wait(stream.clock)
+
+    @staticmethod
+    def _host_waits(target: _Rows, origin: _Rows, is_async: bool) -> bool:
+        if not target.buffer:
+            return True
+        if is_async:
+            sides = (rows.buffer for rows in (target, origin))
+            return all(buffer is None or buffer.is_pinned for buffer in sides)
+        return not target.is_on_device or (origin.buffer is not None and origin.buffer.is_on_host)
+
+    def cudaMemcpy(self, to: int, start: int, count: int, kind: int) -> None:
+        self._copy((to, count), (start, count), count, 1, kind, None)
+
+    def cudaMemcpyAsync(self, to: int, start: int, count: int, kind: int, handle: int) -> None:
+        self._copy((to, count), (start, count), count, 1, kind, handle)
+
+    def cudaMemcpy2D(self, to: int, to_pitch: int, start: int, pitch: int, width: int, height: int, kind: int) -> None:
+        self._copy((to, to_pitch), (start, pitch), width, height, kind, None)
+
+    def cudaMemcpy2DAsync(
+        self, to: int, to_pitch: int, start: int, pitch: int, width: int, height: int, kind: int, handle: int
+    ) -> None:
+        self._copy((to, to_pitch), (start, pitch), width, height, kind, handle)
+
+    def _copy_symbol(self, to: int, start: int, count: int, kind: int, usual: _Direction, handle: int | None) -> None:
+        if as_int(kind) not in (usual, _Direction.WITHIN_DEVICE, _Direction.INFERRED):
+            reason = tr("The variable is on the GPU, and the direction says otherwise. Leave the direction out.")
+            self.refuse(reason, Status.cudaErrorInvalidMemcpyDirection, loses_work=True)
+        self._copy((to, count), (start, count), count, 1, _Direction.INFERRED, handle)
+
+    def cudaMemcpyToSymbol(self, symbol: int, start: int, count: int, offset: int, kind: int) -> None:
+        self._copy_symbol(self.symbol(symbol).base + offset, start, count, kind, _Direction.TO_DEVICE, None)
+
+    def cudaMemcpyToSymbolAsync(self, symbol: int, start: int, count: int, offset: int, kind: int, handle: int) -> None:
+        self._copy_symbol(self.symbol(symbol).base + offset, start, count, kind, _Direction.TO_DEVICE, handle)
+
+    def cudaMemcpyFromSymbol(self, to: int, symbol: int, count: int, offset: int, kind: int) -> None:
+        self._copy_symbol(to, self.symbol(symbol).base + offset, count, kind, _Direction.TO_HOST, None)
+
+    def cudaMemcpyFromSymbolAsync(self, to: int, symbol: int, count: int, offset: int, kind: int, handle: int) -> None:
+        self._copy_symbol(to, self.symbol(symbol).base + offset, count, kind, _Direction.TO_HOST, handle)
+
+    def _set(self, to: int, pitch: int, value: int, width: int, height: int, stream: Stream) -> _Rows | None:
+        if not width or not height:
+            return None
+        if height > 1:
+            self._require_pitch(pitch, width, Status.cudaErrorInvalidValue)
+        target = self._rows(to, pitch, width, height, _SETS)
+        if not target.buffer:
+            template = later("{where} gives cudaMemset an array of the host's, and so fails. Use memset for that.")
+            self.fault("crash", template)
+            raise Refused
+        self.enqueue_call(stream, *target.touched(Use.WRITE))
+        if not target.buffer.is_phantom:
+            self._write(target, value % 256, State.DEFINED)
         self.device.execution.copies.append((0, width * height))
-        self.idle.clear()
-        return 0
+        self.device.generation += 1
+        return target
 
-    def cudaMemset(self, to: int, value: int, count: int) -> int:
-        return self.cudaMemset2D(to, 0, value, count, 1)
+    def cudaMemset2D(self, to: int, pitch: int, value: int, width: int, height: int) -> None:
+        stream = self.stream(0)
+        target = self._set(to, pitch, value, width, height, stream)
+        if target and not target.is_on_device:
+            self.wait(stream.clock)
 
-    def cudaRegisterVar(self, module: int, address: int, _: int, name: int) -> None:
-        if buffer := self.device.memory.variables.get(self.host.read_text(name)):
-            self.symbols[address] = buffer
+    def cudaMemset2DAsync(self, to: int, pitch: int, value: int, width: int, height: int, handle: int) -> None:
+        self._set(to, pitch, value, width, height, self.stream(handle))
 
-    def cudaRegisterManagedVar(self, module: int, to: int, _: int, name: int) -> None:
-        if buffer := self.device.memory.variables.get(self.host.read_text(name)):
-            self.host.put(to, "Q", self._share(buffer))
+    def cudaMemset(self, to: int, value: int, count: int) -> None:
+        self.cudaMemset2D(to, count, value, count, 1)
 
-    def _symbol(self, address: int) -> int:
-        if address not in self.symbols:
-            self.fault(
-                "crash",
-                later(
-                    "{where} names no __device__ or __constant__ variable, and so fails. "
-                    "Pass the variable itself, with no &."
-                ),
-            )
-        return self.symbols[address].base if address in self.symbols else 0
-
-    def cudaMemcpyToSymbol(self, symbol: int, start: int, count: int, offset: int) -> int:
-        base = self._symbol(symbol)
-        return self.cudaMemcpy(base + offset, start, count, _INFERRED) if base else INVALID_VALUE
-
-    def cudaMemcpyFromSymbol(self, to: int, symbol: int, count: int, offset: int) -> int:
-        base = self._symbol(symbol)
-        return self.cudaMemcpy(to, base + offset, count, _INFERRED) if base else INVALID_VALUE
-
-    def cudaGetSymbolAddress(self, to: int, symbol: int) -> None:
-        self.host.put(to, "Q", self._symbol(symbol))
-
-    cudaMallocAsync, cudaMallocHost, cudaHostAlloc = cudaMalloc, cudaMallocManaged, cudaMallocManaged
-    cudaFreeAsync = cudaFreeHost = cudaFree
-    cudaMemcpyAsync, cudaMemcpy2DAsync, cudaMemsetAsync, cudaMemset2DAsync = (
-        cudaMemcpy,
-        cudaMemcpy2D,
-        cudaMemset,
-        cudaMemset2D,
-    )
-    cudaMemcpyToSymbolAsync, cudaMemcpyFromSymbolAsync = cudaMemcpyToSymbol, cudaMemcpyFromSymbol
+    def cudaMemsetAsync(self, to: int, value: int, count: int, handle: int) -> None:
+        self.cudaMemset2DAsync(to, count, value, count, 1, handle)

@@ -1,7 +1,7 @@
 """The virtual GPU as a whole: it holds memory, takes launches and keeps an account of them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from .compiled import Compiled
 from .emitter import LAUNCH_CONSTANTS
 from .events import Translator
 from .execution import Execution, Traffic
-from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Kind, State, shared_base
+from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Kind, State, Use, shared_base
 from .linker import Program
 from .memory import Memory
 from .ptx import plain_name
+from .streams import Touched
 
 # The engine counts work in ticks, each of about a nanosecond. A block is taken to be endless after this many
 # without reaching any new memory.
@@ -44,13 +45,29 @@ class Settings:
     sms: int = 132  # What the host's code is told.
 
 
+@dataclass
+class Effects:
+    """What a launch did to global memory."""
+
+    changed: bool = False
+    touched: list[Touched] = field(default_factory=list)  # Only if it was asked for.
+    triggers_early: bool = False  # Every block let a dependent launch start before it had waited itself.
+
+
 class Device:
     def __init__(self, compiled: Compiled) -> None:
         self.compiled = compiled
         self.memory = Memory(compiled.module)
         self.allowed_shared: dict[str, int] = {}
         self._programs: dict[str, Program] = {}
+        self.generation = 0  # It goes up whenever global memory changes.
+        self.job: np.ndarray | None = None  # While the engine runs. Another thread may read its progress.
         self.begin(Settings())
+
+    def reset(self) -> None:
+        self.memory.initialize_variables(self.compiled.module)
+        self.allowed_shared.clear()
+        self.generation += 1
 
     def begin(self, settings: Settings) -> Execution:
         """Start a new account. Memory stays as it is."""
@@ -79,8 +96,15 @@ class Device:
         self.execution.faults.append(Fault("unsupported", what + self.compiled.source.quoted(line), line))
         self.execution.halted = True
 
-    def launch(self, name: str, launch: Launch, arguments: Sequence[bytes]) -> bool:
-        """Run a launch that `refusal` allows. Returns whether it changed anything."""
+    def launch(
+        self,
+        name: str,
+        launch: Launch,
+        arguments: Sequence[bytes],
+        wants_spans: bool = False,
+        starts_early: bool = False,
+    ) -> Effects:
+        """Run a launch that `refusal` allows. `starts_early` is for a programmatic dependent launch."""
         program, execution = self.program(name), self.execution
         ranges = self.settings.blocks(launch) if self.settings.blocks else [range(launch.blocks)]
         execution.launches.append((plain_name(name), launch))
@@ -102,19 +126,31 @@ class Device:
             self.give_up(tr("the kernel uses thread block clusters, which the virtual GPU does not have."))
         else:
             self._pass(program, arguments)
-            if self.settings.sampler:
-                self.settings.sampler(self, program, launch)
-                return True
-            number, changed = len(execution.launches) - 1, False
-            for blocks in ranges:
-                job, arrays = self.execute(program, launch, blocks)
-                translator = Translator(self.compiled, self.memory, program, launch, number, blocks.start)
-                self._account(job, arrays, translator)
-                changed |= bool(job["changed"])
-                if execution.halted:
-                    break
-            return changed
-        return False
+            if not self.settings.sampler:
+                return self._run(program, launch, ranges, wants_spans=wants_spans, starts_early=starts_early)
+            self.settings.sampler(self, program, launch)
+        return Effects(changed=True)
+
+    def _run(self, program: Program, launch: Launch, ranges: Sequence[range], **options: bool) -> Effects:
+        effects, number = Effects(triggers_early=bool(ranges)), len(self.execution.launches) - 1
+        for blocks in ranges:
+            job, arrays = self.execute(program, launch, blocks, **options)
+            self._account(job, arrays, Translator(self.compiled, self.memory, program, launch, number, blocks.start))
+            effects.changed |= bool(job["changed"])
+            effects.triggers_early &= not job["waits_before_trigger"]
+            effects.touched += self._touched(engine.take_spans(job))
+            if self.execution.halted:
+                break
+        self.generation += effects.changed
+        return effects
+
+    def _touched(self, spans: np.ndarray) -> Iterator[Touched]:
+        keys = spans[["region", "use", "is_early"]]
+        for group in np.split(spans, np.flatnonzero(keys[1:] != keys[:-1]) + 1):
+            if len(group) and group["region"][0] != linker.PARAMETERS:
+                region, use, is_early, *_ = group[0].item()
+                rows = np.stack([group["first"], group["end"]], axis=1)
+                yield Touched(self.memory.buffers[region], Use(use), rows, bool(is_early))
 
     def _pass(self, program: Program, arguments: Sequence[bytes]) -> None:
         packed = b""
@@ -164,11 +200,13 @@ class Device:
         watched = [32 * block + warp for block, warp in settings.watched] or [-1]
         job = np.zeros((), JOB)
         job["watched"] = watched[0], watched[-1]
-        for field, value in (numbers | {"origin_count": self._origin_count} | instead).items():
-            job[field] = 0 if field in arrays else value
-        for field, table in arrays.items():
-            job[field] = table.ctypes.data
+        for name, value in (numbers | {"origin_count": self._origin_count} | instead).items():
+            job[name] = 0 if name in arrays else value
+        for name, table in arrays.items():
+            job[name] = table.ctypes.data
+        self.job = job
         engine.execute(job)
+        self.job = None
         if Kind.NO_MEMORY in arrays["events"]["kind"]:
             raise resources.fault(resources.MEMORY)
         return job, arrays

@@ -15,6 +15,7 @@ from ..building import cache, machine_code, toolchain, workspace
 from ..building.source import digest
 from ..errors import BuildError, MachineError
 from ..language import tr
+from .layout import SPAN
 
 SOURCES = Path(__file__).with_name("engine")
 # The arithmetic must be done as written: no fused multiply-adds, and no folding across a change of rounding mode.
@@ -63,6 +64,13 @@ def library() -> ctypes.CDLL:
 def operations() -> dict[str, int]:
     names = itertools.takewhile(bool, map(library().bif_operation, itertools.count()))
     return {name.decode(): row for row, name in enumerate(names)}
+
+
+def take_spans(job: np.ndarray) -> np.ndarray:
+    """A copy of the spans that the engine has listed. Its own are freed."""
+    spans = np.frombuffer(ctypes.string_at(int(job["spans"]), int(job["span_count"]) * SPAN.itemsize), SPAN)
+    library().bif_free(ctypes.c_void_p(int(job["spans"])))
+    return spans
 
 
 def execute(job: np.ndarray) -> None:

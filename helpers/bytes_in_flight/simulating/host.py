@@ -16,17 +16,21 @@ import numpy as np
 import psutil
 
 from ..building import toolchain, workspace
+from ..building.source import Line
 from ..support import child
 from .compiled import Compiled
 
-_QUESTION, _ORDER, _FRAMES = struct.Struct("64s10Q"), struct.Struct("4Q"), struct.Struct("32Q")
+_ARGUMENTS = 11
+# A name and its arguments, then the asking thread, its stack pointer, and the return addresses on its stack.
+_QUESTION, _ORDER = struct.Struct(f"64s{_ARGUMENTS}Q2Q32Q"), struct.Struct("5Q")
+_PIECE_BYTES = 2**20  # The stand-in's buffer for what is read and written.
 MEMORY_MB = 4000
 _MAPPED_AT, _MAPPED_SPACING = 0x2000_0000_0000, 2**32  # Far apart, so that a stray index lands in no other array.
 Handler = Callable[[str, Sequence[int]], int]
 
 
 class _Verb(enum.IntEnum):
-    ANSWER, READ, WRITE, PRINT, ALLOCATE, MAP, PROTECT, TRACE, CALL = range(9)
+    ANSWER, READ, WRITE, PRINT, ALLOCATE, MAP, PROTECT, CALL, INVOKE = range(9)
 
 
 class Ended(Exception):
@@ -38,12 +42,22 @@ class Ended(Exception):
 
 class Host:
     def __init__(
-        self, process: psutil.Popen, channel: socket.socket, arena: int, program: Path, label: str, seconds: float
+        self,
+        process: psutil.Popen,
+        channel: socket.socket,
+        arena: int,
+        program: Path,
+        compiled: Compiled,
+        seconds: float,
     ) -> None:
         self.process, self.channel, self.arena, self.program = process, channel, arena, program
-        self.label, self.seconds = label, seconds
+        self.compiled, self.seconds = compiled, seconds
         self.handler: Handler = lambda name, arguments: 0
-        self._lines: dict[tuple[int, ...], int | None] = {}
+        self.thread = self.stack = 0  # Of the question that is being answered, as `frames` is.
+        self.frames: tuple[int, ...] = ()
+        self._lines: dict[tuple[int, ...], Line | None] = {}
+        self._texts: dict[str, int] = {}
+        self._mappings: dict[int, mmap.mmap] = {}
         self._mapped = 0
 
     def _receive(self, into: Any) -> Any:
@@ -70,19 +84,28 @@ class Host:
     def serve(self, until: str = "") -> int:
         """Answer questions until the child says `until`. With none, this ends in Ended."""
         while True:
-            name, *arguments = _QUESTION.unpack(self._receive(bytearray(_QUESTION.size)))
+            name, *values = _QUESTION.unpack(self._receive(bytearray(_QUESTION.size)))
             name = name.rstrip(b"\0").decode(errors="replace")
             if name == until:
-                return int(arguments[0])
-            self._send(_ORDER.pack(_Verb.ANSWER, self.handler(name, arguments), 0, 0))
+                return int(values[0])
+            outer = self.thread, self.stack, self.frames
+            self.thread, self.stack, *frames = values[_ARGUMENTS:]
+            self.frames = tuple(filter(None, frames))
+            answer = self.handler(name, values[:_ARGUMENTS])
+            self.thread, self.stack, self.frames = outer
+            self._send(_ORDER.pack(_Verb.ANSWER, answer, 0, 0, 0))
 
-    def _order(self, verb: _Verb, *values: int) -> int:
-        self._send(_ORDER.pack(verb, *[*values, 0, 0, 0][:3]))
+    def _order(self, verb: _Verb, *values: int, data: Any = b"") -> int:
+        self._send(_ORDER.pack(verb, *[*values, 0, 0, 0, 0][:4]) + bytes(data))
         return self.serve("done")
 
     def read(self, address: int, count: int) -> np.ndarray:
-        self._order(_Verb.READ, address, count)
-        return self._receive(np.empty(count, np.uint8))  # type: ignore[no-any-return]
+        data = np.empty(count, np.uint8)
+        for at in range(0, count, _PIECE_BYTES):
+            piece = data[at : at + _PIECE_BYTES]
+            self._order(_Verb.READ, address + at, len(piece))
+            self._receive(piece)
+        return data
 
     def read_text(self, address: int) -> str:
         text = b""
@@ -91,17 +114,20 @@ class Host:
         return text.partition(b"\0")[0].decode(errors="replace")
 
     def write(self, address: int, data: bytes | np.ndarray) -> None:
-        self._order(_Verb.WRITE, address, len(data))
-        self._send(data)
-
-    def put(self, address: int, form: str, *values: float) -> None:
-        self.write(address, struct.pack(form, *values))
+        for at in range(0, len(data), _PIECE_BYTES):
+            piece = data[at : at + _PIECE_BYTES]
+            self._order(_Verb.WRITE, address + at, len(piece), data=piece)
 
     def keep(self, data: bytes) -> int:
         """The address of a copy in the child, with a zero after it."""
         address = self._order(_Verb.ALLOCATE, len(data) + 1)
         self.write(address, data)
         return address
+
+    def keep_text(self, text: str) -> int:
+        if text not in self._texts:
+            self._texts[text] = self.keep(text.encode())
+        return self._texts[text]
 
     def print(self, text: str) -> None:
         data = text.encode()
@@ -113,25 +139,40 @@ class Host:
         os.ftruncate(self.arena, start + length)
         self._mapped += 1
         address = self._order(_Verb.MAP, _MAPPED_AT + self._mapped * _MAPPED_SPACING, length, start)
-        return address, np.frombuffer(mmap.mmap(self.arena, length, offset=start), np.uint8)[:size]
+        self._mappings[address] = mmap.mmap(self.arena, length, offset=start)
+        return address, np.frombuffer(self._mappings[address], np.uint8)[:size]
 
-    def protect(self, address: int, size: int, open_to_host: bool) -> None:
-        self._order(_Verb.PROTECT, address, size, mmap.PROT_READ | mmap.PROT_WRITE if open_to_host else 0)
+    def discard(self, address: int) -> None:
+        """Give the system back the pages of something that `share` made."""
+        with contextlib.suppress(OSError):  # Not every kernel can, and then they go when the child does.
+            self._mappings.pop(address).madvise(mmap.MADV_REMOVE)
+
+    def protect(self, address: int, size: int, protection: int) -> None:
+        self._order(_Verb.PROTECT, address, size, protection)
+
+    def invoke(self, function: int, *arguments: int) -> None:
+        self._order(_Verb.INVOKE, function, *arguments)
 
     def call(self, address: int) -> int:
         """The status from bif_launch, given the record at this address."""
         return int(np.uint64(self._order(_Verb.CALL, address)).astype(np.int32))
 
-    def line(self, is_good: Callable[[int], bool] = lambda line: True) -> int | None:
-        """The author's innermost line on the child's stack."""
-        self._order(_Verb.TRACE)
-        frames = tuple(filter(None, _FRAMES.unpack(self._receive(bytearray(_FRAMES.size)))))
+    def line(self, frames: tuple[int, ...] | None = None) -> Line | None:
+        """The author's innermost line on the child's stack, as it is now or as it was in `frames`."""
+        frames = self.frames if frames is None else frames
         if frames not in self._lines:
-            # Each frame is a return address, just past its call, unless it is the instruction that crashed.
-            said = toolchain.ask("addr2line", "-e", str(self.program), *(hex(frame - 1) for frame in frames))
-            lines = map(int, re.findall(rf"(?:^|/){re.escape(self.label)}:(\d+)", said, re.M))
-            self._lines[frames] = next(filter(is_good, lines), None)
+            self._lines[frames] = self._look_up(frames) if frames else None
         return self._lines[frames]
+
+    def _look_up(self, frames: tuple[int, ...]) -> Line | None:
+        # Each frame is a return address, just past its call, unless it is the instruction that crashed.
+        said = toolchain.ask("addr2line", "-fe", str(self.program), *(hex(frame - 1) for frame in frames))
+        places = re.findall(r"^(\S+)\n(.*):(\d+|\?)", said, re.M)
+        # <<<...>>> calls a function of nvcc's that has the kernel's name and line, and that calls the device stub.
+        stubs = [at for at, (function, _, _) in enumerate(places) if "__device_stub_" in function]
+        outside = places[stubs[-1] + 2 :] if stubs else places
+        lines = (self.compiled.authors_line(file, int(number)) for _, file, number in outside if number != "?")
+        return next(filter(None, lines), None)
 
 
 @contextlib.contextmanager
@@ -156,4 +197,4 @@ def started(
             child.started([program, *(arguments or ())], where, seconds, variables, **streams)
         )
         theirs.close()
-        yield Host(process, ours, arena, program, compiled.source.label, seconds)
+        yield Host(process, ours, arena, program, compiled, seconds)

@@ -29,7 +29,7 @@ JOB = _record(
     "block_count thread_limit watched globals shareds global_count shared_count budget patience stop events origins "
     "accesses "
     "prints event_room access_room print_room event_count origin_count access_count print_count ticks changed "
-    "wants_spans starts_early waits_before_trigger span_count spans "
+    "blocks_done wants_spans starts_early waits_before_trigger span_count spans "
     "sampled loop_registers loops visits loop_count margin_count visit_room visit_count",
     grid=3,
     block=3,

@@ -9,11 +9,12 @@ from ..spec.launch import Launch
 from .emitter import aligned
 from .linker import Program
 
+ARCH = 90  # Everything is compiled for one architecture, so that a verdict is the same on every machine.
 MOST_THREADS = 1024
 LARGEST_BLOCK = (1024, 1024, 64)
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
 PLAIN_SHARED_BYTES, MOST_SHARED_BYTES = 48 * 1024, 227 * 1024
-REGISTERS_IN_AN_SM, THREADS_IN_AN_SM, BLOCKS_IN_AN_SM, SHARED_BYTES_IN_AN_SM = 65536, 2048, 32, 228 * 1024
+REGISTERS_IN_AN_SM = 65536
 RESERVED_SHARED_BYTES = 1024  # For each block.
 _LONG_BLOCK = later("a block's {axis} may be {most:,} at most. Put the long side along x, or let each block loop.")
 _LONG_GRID = later("a grid's {axis} may be {most:,} at most. Put the long side along x, or let each block loop.")
@@ -23,6 +24,11 @@ def most_threads(registers: int) -> int:
     """An SM has four quarters, and each hands a warp its registers in lots of 256."""
     warps_in_a_quarter = REGISTERS_IN_AN_SM // 4 // (-(-max(1, registers) // 8) * 8 * WARP)
     return 4 * warps_in_a_quarter * WARP
+
+
+def largest_block(program: Program, registers: int) -> int:
+    bound = math.prod(program.function.directives.get("maxntid", [MOST_THREADS]))
+    return min(MOST_THREADS, bound, most_threads(registers))
 
 
 def blocks_that_fit(card: Card, threads: int, registers: int, shared_bytes: int) -> dict[str, int]:

@@ -1,6 +1,8 @@
 """The virtual GPU's global memory: its arrays, and a module's variables among them."""
 
 import collections
+import enum
+import itertools
 import re
 from dataclasses import dataclass
 
@@ -22,6 +24,17 @@ class Full(Exception):
     """The arrays would be larger than CAPACITY."""
 
 
+class Origin(enum.Enum):
+    """Which of the runtime's functions made an array."""
+
+    OTHER = enum.auto()  # None did: it is a variable, or belongs to the caller of a launch function.
+    DEVICE = enum.auto()
+    POOL = enum.auto()  # cudaMallocAsync
+    MANAGED = enum.auto()
+    PINNED = enum.auto()
+    REGISTERED = enum.auto()
+
+
 @dataclass(eq=False)
 class Buffer:
     name: str
@@ -32,6 +45,7 @@ class Buffer:
     element: int = 0  # Bytes, where they are known.
     kind: str = ""  # "variable" or "freed"
     read_only: bool = False
+    origin: Origin = Origin.OTHER
 
     @property
     def is_phantom(self) -> bool:
@@ -41,6 +55,10 @@ class Buffer:
     @property
     def is_on_host(self) -> bool:
         return self.base < GLOBAL_WINDOW
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.origin in (Origin.PINNED, Origin.REGISTERED)
 
     def holds(self, address: int, count: int = 0) -> bool:
         return self.base <= address and address + count <= self.base + self.size
@@ -64,8 +82,11 @@ class Memory:
                 tr("its __device__ variables do not fit in the virtual GPU's {mib:,} MiB", mib=CAPACITY // 2**20)
             )
         self.variables = {v.name: self.allocate(plain_name(v.name), v.size, kind="variable") for v in variables}
-        for variable in variables:
-            self._initialize(module, variable)
+        self.initialize_variables(module)
+
+    def initialize_variables(self, module: Module) -> None:
+        for name in self.variables:
+            self._initialize(module, module.variables[name])
 
     def _value(self, module: Module, text: str, kind: str) -> int:
         """A number, an address such as generic(table)+8, or one byte of an address such as 0xFF00(table)."""
@@ -92,6 +113,13 @@ class Memory:
     @property
     def used(self) -> int:
         return sum(len(buffer.data) for buffer in self.buffers)
+
+    def unused_name(self, name: str) -> str:
+        """Messages and Execution.traffic tell arrays apart by name, so no two that are alive may share one."""
+        taken = {buffer.name for buffer in self.buffers if buffer.kind != "freed"}
+        numbers = itertools.count(1 + sum(one.partition(" (")[0] == name for one in taken))
+        numbered = (tr("{name} (allocation {number})", name=name, number=number) for number in numbers)
+        return next(one for one in itertools.chain([name], numbered) if one not in taken)
 
     def allocate(
         self,

@@ -93,8 +93,16 @@ def type_bits(name: str) -> int:
     return int(match[1]) * (2 if match[2] else 1) if match else 8
 
 
+def renamed(name: str, module: int) -> str:
+    """For a name that an earlier module of the same program also defines."""
+    return f"{name}$module{module}"
+
+
 def plain_name(mangled: str) -> str:
     """A variable's or a kernel's name as the source has it, where that is easy to see."""
+    mangled = mangled.partition("$module")[0]
+    if prefix := re.match(r"__nv_static_(\d+)_", mangled):  # Relocatable code puts the file's name first.
+        mangled = mangled[prefix.end() + int(prefix[1]) + 1 :]
     if mangled.startswith("_ZZ") or (mangled.startswith("_ZN") and mangled.endswith("E")):
         tail = re.sub(r"(_\d|E)$", "", mangled)
         for text in (mangled, tail):

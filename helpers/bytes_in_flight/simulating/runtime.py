@@ -1,81 +1,103 @@
-"""What the CUDA runtime's functions do on the virtual GPU. Streams run at once, in the order of the calls."""
+"""The CUDA runtime on the virtual GPU: it answers each call of the host's code, and sees how that code ends."""
 
+import functools
 import inspect
 import re
 import signal
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
-from ..building import toolchain
-from ..language import later, tr
+import numpy as np
+
+from ..language import later, sentences, tr
 from ..spec.fault import Fault
-from ..spec.launch import Launch
-from . import legality
-from .copies import INVALID_VALUE, Copies
-from .host import MEMORY_MB, Ended
-from .layout import GLOBAL_WINDOW
-from .memory import CAPACITY, Full
+from . import properties
+from .calls import Refused, Status, as_int
+from .copies import Copies
+from .device import Device
+from .host import MEMORY_MB, Ended, Host
+from .launches import Launches
+from .layout import GLOBAL_WINDOW, Use
+from .memory import CAPACITY, Full, Origin
+from .pages import OPEN, READ_ONLY
+from .phrases import located
+from .queries import Queries
+from .streams import Conflict, Touched
+from .waits import Waits
 
-_INVALID_CONFIGURATION, _INVALID_DEVICE = 9, 101
-_ERRORS = {
-    0: ("cudaSuccess", "no error"),
-    INVALID_VALUE: ("cudaErrorInvalidValue", "invalid argument"),
-    2: ("cudaErrorMemoryAllocation", "out of memory"),
-    _INVALID_CONFIGURATION: ("cudaErrorInvalidConfiguration", "invalid configuration argument"),
-    _INVALID_DEVICE: ("cudaErrorInvalidDevice", "invalid device ordinal"),
-}
-# An H100's answers, by the number of each cudaDeviceAttr. Any other is 0.
-_ATTRIBUTES = {
-    1: legality.MOST_THREADS,
-    **dict(enumerate((*legality.LARGEST_BLOCK, *legality.LARGEST_GRID), 2)),
-    **{8: legality.PLAIN_SHARED_BYTES, 81: legality.SHARED_BYTES_IN_AN_SM, 97: legality.MOST_SHARED_BYTES},
-    **{12: legality.REGISTERS_IN_AN_SM, 82: legality.REGISTERS_IN_AN_SM},
-    **{39: legality.THREADS_IN_AN_SM, 106: legality.BLOCKS_IN_AN_SM},
-    **{9: 65536, 10: 32, 38: 50 * 2**20, 75: 9},  # Constant bytes, warp, L2 and generation.
-    **{13: 1_980_000, 36: 2_619_000, 37: 5120},  # The clocks in kHz, and the bus in bits.
-    **dict.fromkeys((19, 41, 83, 89), 1),  # It maps the host's memory, and has managed memory.
-}
-_MOST_SHARED_ATTRIBUTE, _SM_COUNT = 8, 16
 _WITHOUT_EFFECT = re.compile(
-    r"cuda(EventRecord\w*|EventDestroy|StreamDestroy|StreamWaitEvent|StreamAttachMemAsync|Profiler\w+|SetDeviceFlags"
-    r"|Mem(PrefetchAsync|Advise)(_v2)?|Host(Unr|R)egister|DeviceSetLimit|(Func|Device)Set\w+Config)"
+    r"cuda(StreamAttachMemAsync|Profiler\w+|Mem(PrefetchAsync|Advise)|(Func|Device)Set\w+Config"
+    r"|MemPool(SetAttribute|TrimTo))"
 )
-_WAITS = re.compile(r"cuda(Device|Stream|Event|Thread)Synchronize|cuda(Stream|Event)Query|cudaDeviceReset")
-_MAKES_A_HANDLE = re.compile(r"cuda(Stream|Event)Create\w*")
+# Many programs set a library up in a common header, and then never use it.
+_LIBRARY_SET_UP = re.compile(
+    r"(cublas(Lt)?|cudnn|cusparse|cusolverDn)(Create|Destroy|Set(Stream|MathMode|PointerMode|AtomicsMode|Workspace))"
+)
+_LIBRARY_HANDLE = 0x20
+_SPELLING = re.compile(r"(?:__)?(.*?)(?:_v2)?(_ptds|_ptsz)?")  # The last is for a per-thread default stream.
 MEANINGLESS = later("Times are meaningless on the virtual GPU, so each one read from events is given as nan.")
 
 
-def _int(value: int) -> int:
-    """The upper half of a register that holds an int may be anything."""
-    return value % 2**32
+@functools.cache
+def _argument_count(function: Callable[..., object]) -> int | None:
+    parameters = inspect.signature(function).parameters.values()
+    return None if any(one.kind == one.VAR_POSITIONAL for one in parameters) else len(parameters) - 1
 
 
-class Runtime(Copies):
-    """Each method with CUDA's spelling is that function, and returns its status or None for success."""
+class Runtime(Copies, Launches, Waits, Queries):
+    """Each method with CUDA's spelling is that function. It returns None for success, or raises Refused."""
+
+    def __init__(self, device: Device, host: Host, is_whole_program: bool) -> None:
+        super().__init__(device, host, is_whole_program)
+        self._last_errors: dict[int, int] = {}  # For each of the host's threads.
 
     def answer(self, name: str, arguments: Sequence[int]) -> int:
-        if _WAITS.fullmatch(name):
-            self.synchronize()
-        elif _MAKES_A_HANDLE.fullmatch(name):
-            self.host.put(arguments[0], "Q", 16)
+        if name == "crashed":  # It may come in the middle of another call.
+            return self._crashed(as_int(arguments[0]), arguments[1], bool(arguments[2]))
+        spelling = _SPELLING.fullmatch(name)
+        assert spelling is not None
+        self.function, self.is_per_thread = spelling[1], bool(spelling[2])
+        try:
+            return self._call(self.function, arguments)
+        except Refused as refusal:
+            if refusal.status != Status.cudaErrorNotReady:
+                self._last_errors[self.host.thread] = refusal.status
+            return refusal.status
+        except Full:
+            self.stop(
+                later("{where} takes the arrays past the virtual GPU's {mib:,} MiB. Use a smaller size."),
+                mib=CAPACITY // 2**20,
+            )
+
+    def _call(self, name: str, arguments: Sequence[int]) -> int:
+        if self.is_in_host_function and not re.search("Error|Unregister", name):
+            reason = tr("A host function in a stream may not call CUDA.")
+            self.refuse(reason, Status.cudaErrorNotPermitted, loses_work=True)
+        if method := getattr(type(self), name, None):
+            return int(method(self, *arguments[: _argument_count(method)]) or 0)
+        if _LIBRARY_SET_UP.fullmatch(name):
+            if name.endswith("Create"):
+                self.put(arguments[0], "Q", _LIBRARY_HANDLE)
         elif not _WITHOUT_EFFECT.fullmatch(name):
-            method = getattr(self, name.removeprefix("__"), None)
-            if method is None:
-                self.stop(
-                    later("{where} calls {name}, which the virtual GPU does not have. Only a GPU can run it."),
-                    name=name,
-                )
-            try:
-                status: int = method(*arguments[: len(inspect.signature(method).parameters)]) or 0
-            except Full:
-                self.stop(
-                    later("{where} takes the arrays past the virtual GPU's {mib:,} MiB. Use a smaller size."),
-                    mib=CAPACITY // 2**20,
-                )
-            if status in _ERRORS and not re.search("Error", name):
-                self.last_error = status or self.last_error
-            return status
-        return 0
+            template = later("{where} calls {name}, which the virtual GPU does not have. Only a GPU can run it.")
+            self.stop(template, name=name)
+        return Status.cudaSuccess
+
+    def synchronize(self, callers_stream: int = 0) -> None:
+        """Wait for all that a launch function has started, which must be joined to the stream that its caller is in."""
+        clock = self.streams.next_start(self.stream_handles.get(callers_stream, self.streams.legacy))
+        callers_arrays = (one for one in self.streams.arrays_in_use if one.origin == Origin.OTHER and not one.kind)
+        unjoined = [use for buffer in callers_arrays for use in self.streams.unordered(buffer, clock)]
+        if unjoined and not any(fault.kind == "race" for fault in self.device.execution.faults):
+            operation, touched = max(unjoined, key=lambda use: use[1].use.writes)
+            text = tr(
+                "{use} in a stream of its own, and may still be running when the caller goes on to use that array. "
+                "Before returning, record an event in that stream and have the caller's stream wait for it.",
+                use=self.use_of(operation, touched, touched.extent[0]),
+            )
+            kernel = operation.name if operation.is_kernel else None
+            self.add(located("race", text, self.host.line(operation.frames), kernel=kernel))
+        self.wait()
 
     def ended(self, end: Ended) -> None:
         """Take note of how the host's code came to stop."""
@@ -90,18 +112,54 @@ class Runtime(Copies):
             self.device.give_up(tr("the host's code takes over {mb:,} MB of memory. Use a smaller size.", mb=MEMORY_MB))
         execution.halted |= bool(end.exceeded)
 
-    def crashed(self, number: int, address: int) -> None:
-        buffer = self.device.memory.near(address)
+    def _end(self, number: int) -> NoReturn:
+        self.device.execution.halted = True
+        raise Ended(-number)
+
+    def _races_with_the_host(self, conflict: Conflict) -> NoReturn:
+        line = self.host.line()
+        text = tr(
+            "{first}, and may not have finished when {where} uses it on the host.",
+            first=self.use_of(conflict.earlier, conflict.first, conflict.offset),
+            where=self.where(line),
+        )
+        cure = tr(
+            "A launch or an asynchronous copy returns at once. Wait for it first, with cudaDeviceSynchronize(), "
+            "cudaStreamSynchronize or cudaEventSynchronize."
+        )
+        self.add(located("race", sentences(text, cure), line, self.host.line(conflict.earlier.frames)))
+        self._end(signal.SIGSEGV)
+
+    def _touched_a_closed_page(self, address: int, is_write: bool) -> int:
+        """Returns the page's protection for one instruction, and in the next byte, its protection after that."""
+        buffers, protection = self.pages.at(address)
+        is_write |= protection == READ_ONLY
+        conflicts: list[Conflict] = []
+        for buffer in buffers:
+            byte = np.array([[0, 1]]) + (address - buffer.base)
+            conflicts += self.streams.conflicts(Touched(buffer, Use.WRITE, byte), self.pages.clock)
+        if signals := [one.earlier for one in conflicts if one.first.use == Use.SIGNAL]:
+            self.wait({operation.stream.number: operation.number for operation in reversed(signals)})
+            return OPEN | self.pages.at(address)[1] << 8
+        for conflict in conflicts:
+            if is_write or conflict.first.use.writes:
+                self._races_with_the_host(conflict)
+        return (READ_ONLY if conflicts else OPEN) | protection << 8
+
+    def _crashed(self, number: int, address: int, is_write: bool) -> int:
+        """`is_write` says that the instruction has faulted again, with its page open for reading."""
+        if number == signal.SIGSEGV and self.pages.at(address)[0]:
+            return self._touched_a_closed_page(address, is_write)
+        freed = next((one for one in self.freed_on_host if one.holds(address, 1)), None)
+        buffer = freed or self.device.memory.near(address)
         kind, text = "crash", later("{where} stops the program with {signal}.")
         if number == signal.SIGABRT:
             text = later("{where} aborts the program, as a failed assert does.")
         elif number == signal.SIGFPE:
             text = later("{where} divides an integer by zero.")
-        elif buffer in self.in_use:
-            kind = "race"
+        elif freed:
             text = later(
-                "{where} touches {array} on the host, while a kernel may still be writing it. A launch returns at "
-                "once: call cudaDeviceSynchronize() first."
+                "{where} uses {array}, which has been freed. Free it, or reset the device, after its last use."
             )
         elif buffer and buffer.is_on_host:
             kind, text = "out_of_bounds", later("{where} goes outside {array}, on the host. Check the index.")
@@ -115,16 +173,23 @@ class Runtime(Copies):
                 if not address or address >= GLOBAL_WINDOW
                 else "{where} uses a bad pointer or index on the host."
             )
-        self.fault(kind, text, signal=signal.Signals(_int(number)).name, array=buffer and buffer.name)
-        self.device.execution.halted = True
-        raise Ended(-_int(number))
+        self.fault(kind, text, signal=signal.Signals(number).name, array=buffer and buffer.name)
+        self._end(number)
 
     @staticmethod
     def _on_the_stack(address: int) -> bool:
         return 0x7F00_0000_0000 <= address < GLOBAL_WINDOW and address >> 36 == 0x7FF
 
-    def cudaRegisterFunction(self, module: int, stub: int, _: int, name: int) -> None:
-        self.kernels[stub] = self.host.read_text(name)
+    def cudaDeviceReset(self) -> None:
+        """Every allocation, stream and event is gone after it, and the __device__ variables start again."""
+        self.wait()
+        for buffer in [one for one in self.device.memory.buffers if one.origin != Origin.OTHER]:
+            self.release(buffer)
+        self.stream_handles.clear()
+        self.events.clear()
+        self.device.reset()
+
+    cudaThreadExit = cudaDeviceReset
 
     def cudaUnregisterFatBinary(self) -> None:
         execution = self.device.execution
@@ -134,109 +199,16 @@ class Runtime(Copies):
                 "Call cudaDeviceSynchronize() before it ends."
             )
             execution.warnings.append(Fault("unflushed_printf", text))
-        self.synchronize()
-
-    def launch(
-        self, stub: int, pointers: int, shared_bytes: int, gx: int, gy: int, gz: int, bx: int, by: int, bz: int
-    ) -> int:
-        device, name, launch = self.device, self.kernels[stub], Launch((gx, gy, gz), (bx, by, bz), shared_bytes)
-        if reason := device.refusal(name, launch):
-            line = self.host.line(
-                lambda line: (
-                    "__global__" not in self.source.lines[line - 1]
-                    and bool(re.search(r"<<<|>>>|Launch", " ".join(self.source.lines[max(0, line - 3) : line])))
-                )
-            )
-            self.add(Fault("launch", reason + self.source.quoted(line), line))
-            return _INVALID_CONFIGURATION
-        parameters = device.program(name).function.parameters
-        places = self.host.read(pointers, 8 * len(parameters)).view("u8").tolist()
-        arguments = [self.host.read(place, one.size).tobytes() for place, one in zip(places, parameters, strict=True)]
-        on_host = [buffer for buffer in device.memory.buffers if buffer.is_on_host]
-        # A timing loop repeats a launch that no longer changes anything.
-        key = (name, launch, *arguments, *(zlib.crc32(buffer.data.data) for buffer in on_host))
-        if key in self.idle and self.is_whole_program:
-            return 0
-        stores = {name: traffic.stores for name, traffic in device.execution.traffic.items()}
-        if device.launch(name, launch, arguments):
-            self.idle.clear()
-        else:
-            self.idle.add(key)
-        if device.execution.halted:
-            self.synchronize()
-            raise Ended
-        for buffer in on_host:
-            traffic = device.execution.traffic.get(buffer.name)
-            if traffic and traffic.stores > stores.get(buffer.name, 0) and buffer not in self.in_use:
-                self.in_use.append(buffer)
-                self.host.protect(buffer.base, buffer.size, open_to_host=False)
-        if self.is_whole_program:
-            device.execution.ticks = 0  # The budget is for each launch.
-        return 0
-
-    def describe_kernel(self, to: int, stub: int) -> None:
-        name = self.kernels[stub]
-        registers, static = self.device.registers(name), self.device.program(name).static_shared_bytes
-        dynamic = self.device.allowed_shared.get(name, legality.PLAIN_SHARED_BYTES - static)
-        self.host.put(
-            to, "4q", registers, static, min(legality.MOST_THREADS, legality.most_threads(registers)), dynamic
-        )
-
-    def cudaFuncSetAttribute(self, stub: int, attribute: int, value: int) -> int:
-        if _int(attribute) == _MOST_SHARED_ATTRIBUTE:
-            name = self.kernels[stub]
-            if _int(value) + self.device.program(name).static_shared_bytes > legality.MOST_SHARED_BYTES:
-                return INVALID_VALUE
-            self.device.allowed_shared[name] = _int(value)
-        return 0
-
-    def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-        self, to: int, stub: int, threads: int, shared_bytes: int
-    ) -> None:
-        name = self.kernels[stub]
-        count = legality.resident_blocks(
-            self.device.program(name), self.device.registers(name), _int(threads), shared_bytes
-        )
-        self.host.put(to, "i", count)
-
-    cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor
-
-    def cudaDeviceGetAttribute(self, to: int, attribute: int) -> None:
-        self.host.put(to, "i", (_ATTRIBUTES | {_SM_COUNT: self.device.settings.sms}).get(_int(attribute), 0))
-
-    def cudaGetDeviceCount(self, to: int) -> None:
-        self.host.put(to, "i", 1)
-
-    def cudaGetDevice(self, to: int) -> None:
-        self.host.put(to, "i", 0)
-
-    def cudaSetDevice(self, device: int) -> int:
-        return _INVALID_DEVICE if _int(device) else 0
-
-    def cudaRuntimeGetVersion(self, to: int) -> None:
-        major, minor = toolchain.toolkit().version
-        self.host.put(to, "i", 1000 * major + 10 * minor)
-
-    cudaDriverGetVersion = cudaRuntimeGetVersion
-
-    def cudaEventElapsedTime(self, to: int) -> None:
-        self.reads_times = True
-        self.host.put(to, "f", float("nan"))
-
-    cudaEventElapsedTime_v2 = cudaEventElapsedTime
+        self.wait()
 
     def cudaPeekAtLastError(self) -> int:
-        return self.last_error
+        return self._last_errors.get(self.host.thread, Status.cudaSuccess)
 
     def cudaGetLastError(self) -> int:
-        status, self.last_error = self.last_error, 0
-        return status
-
-    def _error_text(self, status: int, part: int) -> int:
-        return self.host.keep(_ERRORS.get(_int(status), ("cudaErrorUnknown", "unknown error"))[part].encode())
+        return self._last_errors.pop(self.host.thread, Status.cudaSuccess)
 
     def cudaGetErrorName(self, status: int) -> int:
-        return self._error_text(status, 0)
+        return self.host.keep_text(properties.error(as_int(status))[0])
 
     def cudaGetErrorString(self, status: int) -> int:
-        return self._error_text(status, 1)
+        return self.host.keep_text(properties.error(as_int(status))[1])

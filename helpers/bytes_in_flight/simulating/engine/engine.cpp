@@ -221,7 +221,7 @@ extern "C" void bif_execute(Job* job) {
     m->global_shadows = new Shadow[job->global_count](), m->shared_shadows = new Shadow[job->shared_count]();
     if (job->wants_spans) m->footprints = new Footprint[job->global_count]();
     for (int k = 0; k < m->warp_count; ++k) m->warps[k].number = k, prepare_warp(*m, m->warps[k]);
-    for (m->block = job->first_block; m->block < job->first_block + job->block_count; ++m->block) run_block(*m);
+    for (m->block = job->first_block; m->block < job->first_block + job->block_count; ++m->block, ++job->blocks_done) run_block(*m);
     if (job->wants_spans) list_spans(*m);
   } catch (Halt) {
   } catch (...) {

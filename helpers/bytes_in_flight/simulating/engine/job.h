@@ -82,7 +82,7 @@ struct Job {
   Access* accesses;
   Print* prints;
   i64 event_room, access_room, print_room;
-  i64 event_count, origin_count, access_count, print_count, ticks, changed;
+  i64 event_count, origin_count, access_count, print_count, ticks, changed, blocks_done;
   // Only where host code launches. `starts_early` is for a programmatic dependent launch.
   i64 wants_spans, starts_early, waits_before_trigger, span_count;
   Span* spans;

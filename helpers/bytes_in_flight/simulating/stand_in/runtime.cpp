@@ -8,78 +8,108 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <initializer_list>
 
-struct Question { char name[64]; long arguments[10]; };
-enum Verb { ANSWER, READ, WRITE, PRINT, ALLOCATE, MAP, PROTECT, TRACE, CALL };
-struct Order { long verb, first, second, third; };
+struct Question { char name[64]; long arguments[11], thread, stack; void* frames[32]; };
+enum Verb { ANSWER, READ, WRITE, PRINT, ALLOCATE, MAP, PROTECT, CALL, INVOKE };
+struct Order { long verb, first, second, third, fourth; };
 
 extern "C" __attribute__((weak)) int bif_launch(const void*);
 
-static int channel() {
-  static int descriptor = atoi(getenv("BIF_CHANNEL"));
-  return descriptor;
-}
+// pages.py may close any page that holds part of a registered array. What is needed to answer that has pages of its own.
+static struct alignas(1 << 16) {
+  char piece[1 << 20], spare_stack[1 << 17], output[1 << 16];
+  pthread_mutex_t turn;
+  int channel;
+  long page_bytes;
+} own;
 
 template <class Transfer, class Bytes>
 static void transfer(Transfer move, Bytes* bytes, long count) {
   for (long done = 0, moved; done < count; done += moved)
-    if ((moved = move(channel(), bytes + done, count - done)) <= 0) _exit(1);
+    if ((moved = move(own.channel, bytes + done, count - done)) <= 0) _exit(1);
 }
 
-static void say(const char* name, std::initializer_list<long> arguments) {
+static void say(const char* name, std::initializer_list<long> arguments, bool with_frames = false) {
   Question question{};
   strncpy(question.name, name, sizeof question.name - 1);
   memcpy(question.arguments, arguments.begin(), arguments.size() * sizeof(long));
+  question.thread = long(pthread_self()), question.stack = long(&question);
+  if (with_frames) backtrace(question.frames, 32);
   transfer(write, reinterpret_cast<const char*>(&question), sizeof question);
 }
 
-// A bad pointer must crash here, as it would in the real runtime, and not in the middle of a message.
-static void touch(volatile char* bytes, long count, bool writing) {
-  for (long at = 0; at < count; at = at + 4096 < count || at == count - 1 ? at + 4096 : count - 1) {
-    char value = bytes[at];
-    if (writing) bytes[at] = value;
-  }
-}
-
+// Data goes by way of a buffer, so that a bad pointer crashes between messages, as it would in the real runtime.
 static void obey(const Order& order) {
   char* bytes = reinterpret_cast<char*>(order.first);
-  void* frames[32] = {};
   switch (order.verb) {
-    case READ: return touch(bytes, order.second, false), say("done", {}), transfer(write, bytes, order.second);
-    case WRITE: return touch(bytes, order.second, true), say("done", {}), transfer(read, bytes, order.second);
+    case READ: return memcpy(own.piece, bytes, order.second), say("done", {}), transfer(write, own.piece, order.second);
+    case WRITE: return transfer(read, own.piece, order.second), memcpy(bytes, own.piece, order.second), say("done", {});
     case PRINT: return say("done", {long(fwrite(bytes, 1, order.second, stdout)), fflush(stdout)});
     case ALLOCATE: return say("done", {long(calloc(order.first, 1))});
     case MAP: return say("done", {long(mmap(bytes, order.second, PROT_READ | PROT_WRITE, MAP_SHARED, atoi(getenv("BIF_ARENA")), order.third))});
     case PROTECT: return say("done", {mprotect(bytes, order.second, order.third)});
-    case TRACE: return backtrace(frames, 32), say("done", {}), transfer(write, reinterpret_cast<char*>(frames), sizeof frames);
     case CALL: return say("done", {bif_launch(bytes)});
+    case INVOKE: return reinterpret_cast<void (*)(long, long, long)>(bytes)(order.second, order.third, order.fourth), say("done", {});
   }
 }
 
 static long ask(const char* name, std::initializer_list<long> arguments) {
-  static pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-  pthread_mutex_lock(&turn);
-  say(name, arguments);
+  pthread_mutex_lock(&own.turn);
+  say(name, arguments, true);
   Order order;
   while (transfer(read, reinterpret_cast<char*>(&order), sizeof order), order.verb != ANSWER) obey(order);
-  pthread_mutex_unlock(&turn);
+  pthread_mutex_unlock(&own.turn);
   return order.first;
 }
 
+// The pages that are open for one instruction of this thread's, and their protection after it.
+struct Opened { char* page; int afterwards; };
+static thread_local Opened opened[4];
+static thread_local int opened_count;
+
+// Returns whether the processor can stop after one instruction. Where it cannot, a page stays open.
+static bool set_single_step(void* context, bool on) {
+#ifdef __x86_64__
+  constexpr long TRAP_FLAG = 0x100;
+  greg_t& flags = static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_EFL];
+  flags = on ? flags | TRAP_FLAG : flags & ~TRAP_FLAG;
+  return true;
+#else
+  return false;
+#endif
+}
+
+// Python answers only if the access is to a closed page, and races with nothing.
+static void on_signal(int number, siginfo_t* info, void* context) {
+  if (number == SIGTRAP && opened_count) {
+    for (; opened_count; --opened_count) mprotect(opened[opened_count - 1].page, own.page_bytes, opened[opened_count - 1].afterwards);
+    return void(set_single_step(context, false));
+  }
+  char* page = reinterpret_cast<char*>(long(info->si_addr) & -own.page_bytes);
+  bool again = false;
+  for (int at = 0; at < opened_count; ++at) again |= opened[at].page == page;
+  long protections = ask("crashed", {number, long(info->si_addr), again});
+  bool can_step = set_single_step(context, true);
+  mprotect(page, own.page_bytes, can_step ? protections & 255 : PROT_READ | PROT_WRITE);
+  if (can_step && !again && opened_count < 4) opened[opened_count++] = {page, int(protections >> 8)};
+}
+
 __attribute__((constructor(101))) static void prepare() {
-  static char spare_stack[1 << 17];
-  stack_t stack{spare_stack, 0, sizeof spare_stack};
+  own.turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  own.channel = atoi(getenv("BIF_CHANNEL")), own.page_bytes = sysconf(_SC_PAGESIZE);
+  stack_t stack{own.spare_stack, 0, sizeof own.spare_stack};
   struct sigaction action{};
   action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  action.sa_sigaction = [](int number, siginfo_t* info, void*) { ask("crashed", {number, long(info->si_addr)}); };
+  action.sa_sigaction = on_signal;
   sigaltstack(&stack, nullptr);
-  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) sigaction(number, &action, nullptr);
+  for (int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP}) sigaction(number, &action, nullptr);
   void* frame;
   backtrace(&frame, 1);  // The first call loads a library, which a signal handler could not.
-  setvbuf(stdout, nullptr, _IOLBF, 0);
+  setvbuf(stdout, own.output, _IOLBF, sizeof own.output);
 }
 
 // For a source with no main: Python calls its `launch`, once for each case.
@@ -94,80 +124,91 @@ __attribute__((weak)) int main() { return ask("ready", {}); }
 FORWARDED
 FORWARD(__cudaRegisterFunction) FORWARD(__cudaRegisterVar) FORWARD(__cudaRegisterManagedVar) FORWARD(__cudaUnregisterFatBinary)
 
-struct Configuration { dim3 grid, block; size_t shared_bytes; };
+struct Configuration { dim3 grid, block; size_t shared_bytes; void* stream; };
 static thread_local Configuration configurations[16];  // A launch's arguments may themselves launch.
 static thread_local int configured;
+static long modules;
 
-static int fact(int attribute) {
-  int value = 0;
-  ask("cudaDeviceGetAttribute", {long(&value), attribute, 0});
-  return value;
+// `name` ends in _ptsz where the source was compiled with a default stream for each thread.
+static cudaError_t launch(const char* name, const void* kernel, dim3 g, dim3 b, void** arguments, size_t shared_bytes,
+                          cudaStream_t stream, bool is_dependent = false) {
+  return cudaError_t(ask(name, {long(kernel), long(arguments), long(shared_bytes), long(stream), is_dependent, g.x, g.y, g.z, b.x, b.y, b.z}));
 }
+
+static cudaError_t launch_with_attributes(const char* name, const char* record, const cudaLaunchConfig_t& config,
+                                          const void* kernel, void** arguments) {
+  bool is_dependent = false;
+  for (unsigned at = 0; at < config.numAttrs; ++at) {
+    auto& [id, padding, value] = config.attrs[at];
+    if (id == cudaLaunchAttributeClusterDimension && value.clusterDim.x * value.clusterDim.y * value.clusterDim.z > 1) ask("a cluster launch", {});
+    if (id == cudaLaunchAttributeCooperative && value.cooperative) ask("a cooperative launch", {});
+    if (id == cudaLaunchAttributeProgrammaticStreamSerialization) is_dependent = value.programmaticStreamSerializationAllowed;
+  }
+  cudaError_t status = launch(name, kernel, config.gridDim, config.blockDim, arguments, config.dynamicSmemBytes, config.stream, is_dependent);
+  for (unsigned at = 0; at < config.numAttrs && !status; ++at)
+    if (config.attrs[at].id == cudaLaunchAttributeProgrammaticEvent) ask(record, {long(config.attrs[at].val.programmaticEvent.event), long(config.stream)});
+  return status;
+}
+
+#define LAUNCHES(suffix)                                                                                                  \
+  cudaError_t cudaLaunchKernel##suffix(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,  \
+                                       cudaStream_t stream) {                                                             \
+    return launch("cudaLaunchKernel" #suffix, kernel, grid, block, arguments, shared_bytes, stream);                      \
+  }                                                                                                                       \
+  decltype(cudaLaunchKernel) __cudaLaunchKernel##suffix __attribute__((alias("cudaLaunchKernel" #suffix)));               \
+  cudaError_t cudaLaunchKernelExC##suffix(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {       \
+    return launch_with_attributes("cudaLaunchKernel" #suffix, "cudaEventRecord" #suffix, *config, kernel, arguments);     \
+  }
 
 extern "C" {
 
-void** __cudaRegisterFatBinary(void* binary) { return static_cast<void**>(binary); }
+// The modules register in the order in which they were linked, and each one's handle is its number.
+void** __cudaRegisterFatBinary(void*) { return reinterpret_cast<void**>(++modules); }
 void __cudaRegisterFatBinaryEnd(void**) {}
 char __cudaInitModule(void**) { return 1; }
 
-unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, void*) {
-  configurations[configured++ % 16] = {grid, block, shared_bytes};
+// For the stubs that linking.py writes.
+long bif_ask(const char* name, long argument) { return ask(name, {argument}); }
+
+void bif_register(void (*register_all)(void**)) {
+  register_all(__cudaRegisterFatBinary(nullptr));
+  atexit([] { ask("__cudaUnregisterFatBinary", {}); });
+}
+
+unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, void* stream) {
+  configurations[configured++ % 16] = {grid, block, shared_bytes, stream};
   return 0;
 }
 
 cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_bytes, void** stream) {
   const Configuration& last = configurations[--configured % 16];
-  *grid = last.grid, *block = last.block, *shared_bytes = last.shared_bytes, *stream = nullptr;
+  *grid = last.grid, *block = last.block, *shared_bytes = last.shared_bytes, *stream = last.stream;
   return cudaSuccess;
-}
-
-cudaError_t cudaLaunchKernel(const void* kernel, dim3 g, dim3 b, void** arguments, size_t shared_bytes, cudaStream_t) {
-  return cudaError_t(ask("launch", {long(kernel), long(arguments), long(shared_bytes), g.x, g.y, g.z, b.x, b.y, b.z}));
 }
 
 cudaError_t __cudaGetKernel(const void** handle, const void* kernel) { return *handle = kernel, cudaSuccess; }
 
-cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes, cudaStream_t) {
-  return cudaLaunchKernel(kernel, grid, block, arguments, shared_bytes, nullptr);
-}
-
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel, void** arguments) {
-  for (unsigned at = 0; at < config->numAttrs; ++at) {
-    if (config->attrs[at].id == cudaLaunchAttributeClusterDimension) ask("a cluster launch", {});
-    if (config->attrs[at].id == cudaLaunchAttributeCooperative) ask("a cooperative launch", {});
-  }
-  return cudaLaunchKernel(kernel, config->gridDim, config->blockDim, arguments, config->dynamicSmemBytes, nullptr);
-}
+LAUNCHES()
+LAUNCHES(_ptsz)
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel) {
   long facts[4] = {};
-  long status = ask("describe_kernel", {long(facts), long(kernel)});
+  if (long status = ask("cudaFuncGetAttributes", {attributes ? long(facts) : 0, long(kernel)})) return cudaError_t(status);
   *attributes = {};
   attributes->numRegs = facts[0], attributes->sharedSizeBytes = facts[1];
   attributes->maxThreadsPerBlock = facts[2], attributes->maxDynamicSharedSizeBytes = facts[3];
-  attributes->ptxVersion = attributes->binaryVersion = 10 * fact(cudaDevAttrComputeCapabilityMajor);
-  return cudaError_t(status);
+  attributes->ptxVersion = attributes->binaryVersion = ARCH, attributes->preferredShmemCarveout = -1;
+  return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* p, int device) {
-  size_t unused;
+  int sms = 0;
+  if (long status = ask("cudaGetDeviceProperties", {p ? long(&sms) : 0, device})) return cudaError_t(status);
   *p = {};
+  PROPERTIES
   strcpy(p->name, "Virtual GPU");
-  ask("cudaMemGetInfo", {long(&unused), long(&p->totalGlobalMem)});
-  p->major = fact(cudaDevAttrComputeCapabilityMajor), p->warpSize = fact(cudaDevAttrWarpSize);
-  p->multiProcessorCount = fact(cudaDevAttrMultiProcessorCount), p->l2CacheSize = fact(cudaDevAttrL2CacheSize);
-  p->maxThreadsPerBlock = fact(cudaDevAttrMaxThreadsPerBlock);
-  p->maxThreadsPerMultiProcessor = fact(cudaDevAttrMaxThreadsPerMultiProcessor);
-  p->maxBlocksPerMultiProcessor = fact(cudaDevAttrMaxBlocksPerMultiprocessor);
-  p->regsPerBlock = p->regsPerMultiprocessor = fact(cudaDevAttrMaxRegistersPerBlock);
-  p->sharedMemPerBlock = fact(cudaDevAttrMaxSharedMemoryPerBlock);
-  p->sharedMemPerBlockOptin = fact(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  p->sharedMemPerMultiprocessor = fact(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-  p->totalConstMem = fact(cudaDevAttrTotalConstantMemory), p->memoryBusWidth = fact(cudaDevAttrGlobalMemoryBusWidth);
-  p->unifiedAddressing = p->managedMemory = p->concurrentManagedAccess = p->canMapHostMemory = 1;
-  for (int axis = 0; axis < 3; ++axis)
-    p->maxThreadsDim[axis] = fact(cudaDevAttrMaxBlockDimX + axis), p->maxGridSize[axis] = fact(cudaDevAttrMaxGridDimX + axis);
-  return cudaError_t(ask("cudaSetDevice", {device}));
+  p->multiProcessorCount = sms;
+  return cudaSuccess;
 }
 
 }  // extern "C"

@@ -1,0 +1,71 @@
+"""Streams, events, copies, host memory and dependent launches order work only as they do on a card."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import bytes_in_flight as bif
+from bytes_in_flight.running import whole_program
+from bytes_in_flight.running.virtual import VirtualKernel
+from bytes_in_flight.simulating.device import Settings
+from bytes_in_flight.spec.problem import ordinary
+
+PROGRAM = Path(__file__).with_name("streams.cu")
+CASES = [name for name in re.findall(r'CASE\("(.+?)"\)', PROGRAM.read_text()) if name != "default stream"]
+
+
+def run(*arguments, **options):
+    return whole_program.run(whole_program.read([PROGRAM]), arguments, **options)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_ordered_work_is_clean_and_its_slip_is_a_race(name):
+    assert run(name) == whole_program.Ending(0, ())
+    assert {fault.kind for fault in run(name, "slip").faults} == {"race"}
+
+
+def test_a_race_names_both_operations_and_the_first_byte_that_they_share():
+    (fault,) = run("chunks", "slip").faults
+    assert re.match(r"the kernel fill on line \d+ writes byte 3,000 of .*, and the kernel fill on line", fault.message)
+    assert fault.kernel == "fill" and "chunks" in PROGRAM.read_text().split("\n")[fault.line - 1]
+
+
+def test_a_default_stream_for_each_thread_waits_for_no_other():
+    assert not run("default stream").faults
+    assert [fault.kind for fault in run("default stream", per_thread_streams=True).faults] == ["race"]
+
+
+# The size picks what it does. It copies the first half in the caller's stream, and the second in one of its own.
+LAUNCH = """
+__global__ void part(const float* x, float* out, int64_t n) {
+  int64_t i = blockIdx.x * int64_t(256) + threadIdx.x;
+  if (i < n) out[i] = x[i];
+}
+void launch(const float* x, float* out, int64_t n, cudaStream_t stream) {
+  int way = n % 8;
+  int64_t half = n / 2;
+  cudaStream_t own;
+  cudaEvent_t done;
+  cudaStreamCreate(&own), cudaEventCreate(&done);
+  part<<<(half + 256) / 256, 256, 0, stream>>>(x, out, half);
+  part<<<(half + 256) / 256, 256, 0, way == 2 ? 0 : own>>>(x + half, out + half, n - half);
+  cudaEventRecord(done, own);
+  if (way == 0) cudaStreamWaitEvent(stream, done);
+  if (way == 1) cudaStreamSynchronize(own);
+  cudaStreamDestroy(own), cudaEventDestroy(done);
+}
+"""
+
+
+def test_a_launch_function_must_join_its_work_to_the_stream_that_it_is_given():
+    kernel = bif.Kernel(LAUNCH, "copy")
+    with VirtualKernel(kernel) as virtual:
+        faults = [
+            virtual.run(ordinary(kernel.op, kernel.dtype, 800 + way), Settings()).execution.faults for way in range(4)
+        ]
+        ends = Settings(blocks=lambda launch: [range(2), range(launch.blocks - 1, launch.blocks)])
+        huge = virtual.sample(kernel.op.sizes_for(2**33), ends)
+    assert faults[:3] == [[], [], []]
+    assert [fault.kind for fault in faults[3]] == ["race"] and "Before returning" in faults[3][0].message
+    assert len(huge.launches) == 2 and not huge.faults and not huge.incidents
