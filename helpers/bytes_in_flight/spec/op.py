@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import InputError, unknown
 from ..language import later, tr
+from . import dependence
 from .dtypes import DTYPES, Dtype
 
 Sizes = Mapping[str, int]
@@ -65,7 +66,8 @@ class Op:
 
     A result is right if it is within `ulps` units in the last place (a number, or one for each dtype; 0 means
     correctly rounded) plus `atol` (a number, or a function with `reference`'s parameters). With neither, it may be
-    off by 4 ulp, or 1 in a 16-bit type, plus float32's rounding at the size of its inputs.
+    off by 4 ulp, or 1 in a 16-bit type, plus float32's rounding at the size of its inputs. An op that adds up many
+    terms is also allowed what float32 loses in that sum, in any order, unless it demands correct rounding.
 
     `input_range` keeps the values tried between two bounds, for all inputs or by name. A reduction may set
     `starts_at_zero` for an output that kernels add to, and `output_dtype`.
@@ -148,8 +150,9 @@ class Op:
 
     @property
     def elementwise(self) -> bool:
-        """Whether every array is one run of n elements."""
-        return all(array.sides == tuple(self.sizes[:1]) for array in (*self.arrays, self.output))
+        """Whether every array is one run of n elements, and each output depends on its own elements alone."""
+        is_flat = all(array.sides == tuple(self.sizes[:1]) for array in (*self.arrays, self.output))
+        return is_flat and dependence.is_separable(self)
 
     @property
     def works_along_rows(self) -> bool:
@@ -165,6 +168,16 @@ class Op:
         if len(self.sizes) == 1:
             return {self.sizes[0]: math.prod(sides)}
         return dict(zip(self.sizes, [1] * (len(self.sizes) - len(sides)) + sides, strict=True))
+
+    def sizes_of(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+        """The sizes at which the inputs have these shapes."""
+        sizes = {}
+        for array, shape in zip(self.arrays, shapes, strict=True):
+            for side, length in zip(array.sides, shape, strict=True):
+                factor, _, name = side.rpartition("*")
+                if not name.isdigit():
+                    sizes[name] = length // int(factor or 1)
+        return sizes
 
     def bytes_moved(self, dtype: Dtype, shape: int | Sequence[int]) -> int:
         """Each input is read once and the output is written once."""

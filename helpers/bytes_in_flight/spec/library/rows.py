@@ -1,6 +1,7 @@
 """Ops in which an output depends on more than its own element.
 
-A sum's rounding depends on the order of its terms. These bounds admit any order, one thread's loop included.
+A sum's rounding depends on the order of its terms. These bounds settle most answers quickly, and spec/summation.py
+adds what a long sum loses in the worst order, one thread's loop.
 """
 
 import numpy as np
