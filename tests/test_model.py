@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 import bytes_in_flight as bif
@@ -34,6 +35,14 @@ def test_it_gets_the_2080_tis_ties():
 def test_limits(gpu, op, variant, shape, block, limit):
     table = bif.predict(gpu, op, variant, shape, block)
     assert table.limit[0] == limit and "not measured" in repr(table)
+
+
+def test_an_op_is_charged_for_its_formula_and_not_for_its_name():
+    def us(op):
+        return bif.predict("H200", op, "f16x8_pack").us[0]
+
+    assert us(bif.Op("my_elu", 1, np.negative)) == us("copy") < us("silu") < us("gelu") < us("elu")
+    assert us(bif.Op("mine", 1, lambda x: np.where(x > 0, x, np.exp(x) - 1))) == us("elu")
 
 
 def test_large_scalar_adds_on_gddr_cards_are_within_6_percent():

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 from ..errors import InputError
 from ..language import later, tr
+from ..spec import dependence
 from ..spec.cards import Card
-from ..spec.catalog import BLOCK, DTYPES, WARP, Op, Variant
+from ..spec.catalog import BLOCK, DTYPES, OPS, WARP, Op, Variant
 
 # docs/model.md says what each constant was fitted to. The first of a pair is for HBM, the second for GDDR.
 ROUND_TRIP_NS = (755, 570)  # From a block's start to its replacement's, when memory is not busy.
 SHARPNESS = (2.75, 6)  # How abruptly one limit gives way to the other.
 BLOCK_START_NS = 0.6
 LAUNCH_US = 1.5
-ELU_CYCLES = 0.40  # One SM's cycles for an element of elu. The other formulas are too cheap to count.
+CYCLES_PER_INSTRUCTION = 0.40 / 37  # One SM's cycles for an element of elu, over elu's instructions.
 NOTICEABLE = 1.08  # More bytes in flight must be worth this much before they are named as the limit.
 
 
@@ -21,6 +22,12 @@ NOTICEABLE = 1.08  # More bytes in flight must be worth this much before they ar
 class Prediction:
     us: float
     limit: str
+
+
+def _instructions(op: Op) -> int:
+    """For one element: those of the course's op that computes the same function, or else none."""
+    costly = (known for known in OPS.values() if known.notes.instructions)
+    return next((known.notes.instructions for known in costly if dependence.are_alike(op, known)), 0)
 
 
 def predict(
@@ -41,7 +48,7 @@ def predict(
     times = {
         later("in_flight") if memory > NOTICEABLE * dram else later("dram"): memory,
         later("blocks"): blocks * BLOCK_START_NS / 1000,
-        later("compute"): n * ELU_CYCLES / (card.sms * card.clock_mhz) if "elu" in op.name.split("_") else 0,
+        later("compute"): n * _instructions(op) * CYCLES_PER_INSTRUCTION / (card.sms * card.clock_mhz),
     }
     limit = max(times, key=lambda name: times[name])
     return Prediction(LAUNCH_US + times[limit], limit if times[limit] > LAUNCH_US else later("launch"))

@@ -103,6 +103,16 @@ def is_linear(op: "Op") -> bool:
     return True
 
 
+@functools.lru_cache(256)
+def are_alike(op: "Op", other: "Op") -> bool:
+    """Whether two elementwise ops compute the same function, whatever they are called."""
+    if op.inputs != other.inputs:
+        return False
+    inputs = _sample(op, dict.fromkeys(op.sizes, 64), reach=8)
+    ours, theirs = (answer(one, [*map(np.copy, inputs)]) for one in (op, other))
+    return ours.size == theirs.size and bool(np.allclose(ours, theirs, rtol=1e-5, atol=1e-6))
+
+
 def _fan_in(op: "Op", sizes: "Sizes") -> float:
     """How many elements of one input an output changes with, on average, for the input with the most."""
     inputs, rng = _sample(op, sizes), np.random.default_rng(0)
@@ -111,7 +121,7 @@ def _fan_in(op: "Op", sizes: "Sizes") -> float:
         tried, reached = rng.permutation(direction.size)[:_MOST_ELEMENTS_TRIED], 0
         for at in tried:
             direction.flat[at] = 1
-            reached += np.count_nonzero(slope(op, inputs, directions))
+            reached += int(np.count_nonzero(slope(op, inputs, directions)))
             direction.flat[at] = 0
         counts.append(reached * direction.size / len(tried) / op.output.count(sizes))
     return max(counts)

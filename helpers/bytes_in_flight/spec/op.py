@@ -194,6 +194,7 @@ class Notes:
     in_torch: Callable[..., Any]  # Takes the torch module, the inputs and the output.
     steps: tuple[str, ...] = ()  # The files in kernels/ops that compute it, if it has the course's variants.
     advice: Mapping[str, str] = field(default_factory=dict)  # Marked with `later`. By "inexact", or a kind of input.
+    instructions: int = 0  # For an element, in the textbook formula's SASS for sm_90. 0 if they are too few to matter.
     may_lose_infinity: bool = False  # Whether NaN is right, too, where the answer is infinite.
 
 

@@ -27,7 +27,7 @@ OPS = [
         _sigmoid,
         _CLOSE,
         atol=FLOAT_EPSILON,
-        notes=Notes(in_torch=lambda torch, x, out: torch.sigmoid(x, out=out)),
+        notes=Notes(in_torch=lambda torch, x, out: torch.sigmoid(x, out=out), instructions=27),
     ),
     CourseOp(
         "silu",
@@ -35,7 +35,7 @@ OPS = [
         lambda x: x * _sigmoid(x),
         _CLOSE,
         atol=_gate_rounding,
-        notes=Notes(in_torch=lambda torch, x, out: torch.ops.aten.silu.out(x, out=out)),
+        notes=Notes(in_torch=lambda torch, x, out: torch.ops.aten.silu.out(x, out=out), instructions=26),
     ),
     CourseOp(
         "gelu",
@@ -45,6 +45,7 @@ OPS = [
         atol=lambda x: 3 * _gate_rounding(x),  # torch's erf on a CPU is a polynomial that needs this much.
         notes=Notes(
             in_torch=lambda torch, x, out: torch._C._nn.gelu(x, out=out),
+            instructions=29,
             advice={
                 "inexact": later(
                     "gelu is x / 2 × (1 + erf(x × 0.70710678)). The formula with tanh is the op gelu_tanh."
@@ -61,6 +62,7 @@ OPS = [
         atol=_gate_rounding,
         notes=Notes(
             in_torch=lambda torch, x, out: torch._C._nn.gelu(x, approximate="tanh", out=out),
+            instructions=25,
             advice={
                 "inexact": later(
                     "Check each constant: gelu_tanh is x / 2 × (1 + tanh(0.79788456 × (x + 0.044715 x³)))."

@@ -45,6 +45,7 @@ OPS = [
             in_torch=lambda torch, grad, x, out: torch.ops.aten.elu_backward.grad_input(
                 grad, 1, 1, 1, False, x, grad_input=out
             ),
+            instructions=19,
             advice={
                 "wrong": later("The answer is grad times elu's slope, which is 1 above zero and exp(x) elsewhere.")
             },

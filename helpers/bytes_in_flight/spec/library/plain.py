@@ -18,6 +18,7 @@ def _fused(activation: CourseOp) -> CourseOp:
         in_torch=lambda torch, a, b, out: activation.notes.in_torch(torch, torch.add(a, b), out),
         steps=("add", activation.name),
         advice=activation.notes.advice,
+        instructions=activation.notes.instructions,
     )
     return CourseOp(f"add_{activation.name}", 2, reference, activation.ulps, notes=notes)
 
@@ -43,7 +44,12 @@ _ACTIVATIONS = [
         1,
         lambda x: np.where(x > 0, x, np.expm1(x)),
         _CLOSE,
-        notes=Notes(in_torch=lambda torch, x, out: torch._C._nn.elu(x, out=out), steps=("elu",), advice=_CANCELS),
+        notes=Notes(
+            in_torch=lambda torch, x, out: torch._C._nn.elu(x, out=out),
+            steps=("elu",),
+            advice=_CANCELS,
+            instructions=37,
+        ),
     ),
 ]
 OPS = [
