@@ -1,6 +1,8 @@
-"""`bif lab` where it cannot write."""
+"""`bif lab` on a folder in Chinese, and where it cannot write."""
 
 import errno
+import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import sys
 import pytest
 
 from bytes_in_flight import cli
+from bytes_in_flight.commands.lab import MANIFEST
 from bytes_in_flight.support import files
 from machines import as_stranger
 from support import environment
@@ -32,6 +35,32 @@ def full(folder, monkeypatch):
     monkeypatch.setattr(files, "write_whole", write)
     monkeypatch.setattr(os, "execv", execv)
     monkeypatch.chdir(folder)
+
+
+@pytest.mark.parametrize("has_its_manifest", [True, False])
+def test_a_folder_keeps_its_language_unless_another_is_asked_for(folder, monkeypatch, has_its_manifest):
+    def lessons_after(*options, variable=""):
+        monkeypatch.setenv("BIF_LANGUAGE", variable)
+        assert cli.main(["lab", str(folder), "--copy-only", *options]) == 0
+        return {path.name: path.read_bytes() for path in folder.glob("*.ipynb")}
+
+    *edited, last = files.lessons()
+    for lesson in edited:  # Most of the folder then stays English when it is switched.
+        (folder / lesson.name).write_text("mine")
+    chinese = lessons_after("--language", "zh")
+    if not has_its_manifest:
+        (folder / MANIFEST).unlink()
+    assert chinese[last.name] == lessons_after()[last.name] == files.lessons("zh")[-1].read_bytes()
+    assert lessons_after(variable="en")[last.name] == last.read_bytes()
+
+
+def test_a_chinese_folder_of_an_earlier_release_upgrades_in_chinese(tmp_path):
+    lesson = files.lessons("zh")[0]
+    (tmp_path / lesson.name).write_bytes(b"old")
+    checksums = {lesson.name: hashlib.sha256(b"old").hexdigest()}
+    (tmp_path / MANIFEST).write_text(json.dumps({"format": 1, "lessons": checksums, "languages": {lesson.name: "zh"}}))
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert (tmp_path / lesson.name).read_bytes() == lesson.read_bytes()
 
 
 def test_with_nothing_to_copy_it_writes_nothing(folder, full):

@@ -155,6 +155,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def _choose_language(options: argparse.Namespace) -> None:
     asked = getattr(options, "language", None)
+    if asked is None and not os.environ.get(VARIABLE) and options.command in ("lab", "hosted"):
+        from .commands.lab import language_of
+
+        asked = language_of(options.folder)
     code = known_language(os.environ.get(VARIABLE, "") if asked is None else asked)
     if "language" in options:
         options.language = os.environ[VARIABLE] = code

@@ -1,5 +1,6 @@
 """Give the learner a copy of the lessons, and never overwrite what they did to it."""
 
+import collections
 import contextlib
 import hashlib
 import importlib.util
@@ -30,6 +31,24 @@ def _handed_out(folder: Path) -> dict[str, tuple[str, str]]:
     except (OSError, ValueError, KeyError, TypeError):
         return {}  # Then every lesson that differs counts as edited, which loses nothing.
     return {name: (checksum, languages.get(name, ENGLISH)) for name, checksum in checksums.items()}
+
+
+def language_of(folder: Path) -> str:
+    """The language of the lessons that are there, or English for a new folder.
+
+    Unedited lessons decide it, because an edited one stays as it was when the folder changes its language.
+    """
+    folder = Path(os.path.expanduser(folder))  # noqa: PTH111
+    handed_out = _handed_out(folder)
+    known = dict(handed_out.values())  # From a checksum to its language.
+    known |= {_checksum(lesson): language for language in _LANGUAGES for lesson in files.lessons(language)}
+    unedited = []
+    for lesson in files.lessons():
+        with contextlib.suppress(OSError, KeyError):
+            unedited.append(known[_checksum(folder / lesson.name)])
+    languages = unedited or [language for _, language in handed_out.values()]
+    votes = collections.Counter(language for language in languages if language in _LANGUAGES)
+    return votes.most_common(1)[0][0] if votes else ENGLISH
 
 
 def _manifest(handed_out: dict[str, tuple[str, str]]) -> str:
