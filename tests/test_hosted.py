@@ -12,7 +12,7 @@ from bytes_in_flight import cli
 from bytes_in_flight.commands import hosted, hosted_cell, hosted_source
 from bytes_in_flight.support import files
 from machines import script
-from support import ROOT
+from support import ROOT, python
 
 URL = "git+https://example.org/course.git"
 WHEEL = "bytes_in_flight-0.1.0-py3-none-any.whl"
@@ -126,6 +126,22 @@ def test_a_missing_compiler_matches_the_runtime_that_torch_has(service, capsys):
         f"nvidia-{part}==13.2.*" for part in ("cuda-nvcc", "cuda-cccl", "cuda-crt", "nvvm")
     ]
     assert "needs pandas>=2.1, and this machine has 2.0.3" in capsys.readouterr().out
+
+
+def test_an_old_package_that_no_lesson_uses_is_left_alone_in_silence(service, monkeypatch, capsys):
+    monkeypatch.setattr(metadata, "requires", lambda name: [*NEEDS, "nbclient>=0.10"])
+    service.versions["nbclient"] = "0.5.13"
+    service.run()
+    assert "nbclient" not in capsys.readouterr().out + str(service.calls)
+
+
+def test_the_public_api_imports_none_of_those_packages():
+    program = f"""
+import sys
+sys.modules |= dict.fromkeys({hosted_cell._NOT_FOR_LESSONS})
+from bytes_in_flight import *
+setup()"""
+    assert (run := python("-c", program)).returncode == 0, run.stderr
 
 
 def test_headers_of_another_release_than_nvcc_are_mended(service):

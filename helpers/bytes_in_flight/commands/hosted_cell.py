@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 
 _COURSE = "bytes-in-flight"
 _KEPT = ("torch", "ipython", "ipywidgets", "numpy", "pandas", "matplotlib")  # A new one would need a restart.
+_NOT_FOR_LESSONS = ("nbclient", "nbformat")  # Only commands use these, so an old one does a lesson no harm.
 _UPLOADS = {".": "", "/content": "", "/content/drive/MyDrive": "", "/kaggle/input": "**/"}
 _SYSTEM_TOOLKIT = "/usr/local/cuda/bin"
 _OFFLINE = "name resolution|resolve host|NewConnectionError|Failed to connect|unreachable|timed out"
@@ -65,7 +66,7 @@ def _missing_packages(say: dict[str, str]) -> list[str]:
             continue
         if not (version := _version(need.name)):
             missing.append(f"{need.name}{need.specifier}")
-        elif not need.specifier.contains(version, prereleases=True):
+        elif need.name not in _NOT_FOR_LESSONS and not need.specifier.contains(version, prereleases=True):
             print(say["old"].format(needed=need, version=version))
     return missing
 
