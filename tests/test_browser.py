@@ -176,6 +176,16 @@ def test_a_cell_is_edited_as_cuda_while_it_starts_with_the_magic(jupyter):
     expect(typed.locator(".cm-content")).to_have_attribute("data-language", "cuda")
 
 
+def test_every_file_of_the_editor_is_fetched_under_its_hash(jupyter):
+    urls = set()
+    jupyter.page.on("request", lambda request: urls.add(request.url))
+    page = opened(jupyter, "fetched", [new_code_cell("1"), new_code_cell(KERNEL)])
+    expect(numbers_of(page.locator(CELLS).last)).to_have_count(17)
+    fetched = [url.rpartition("/")[2].partition("?v=") for url in urls if "/bytes-in-flight/static/" in url]
+    assert {name for name, _, _ in fetched} == {path.name for path in lab.ROOT.glob("editor/static/*.js")}
+    assert {len(version) for _, _, version in fetched} == {12}
+
+
 def test_notebook_7_has_the_editor_and_a_chinese_notebook_is_advised_in_chinese(jupyter):
     cells = [new_markdown_cell("# 标题"), new_code_cell('bif.setup(language="zh")'), new_code_cell(KERNEL)]
     page = opened(jupyter, "chinese", cells, app="notebooks")

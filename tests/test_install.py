@@ -1,3 +1,5 @@
+import hashlib
+import json
 import subprocess
 import sys
 import zipfile
@@ -42,6 +44,14 @@ def test_a_damaged_manifest_loses_nothing(release, tmp_path):
     (tmp_path / "我的 lessons" / "a.ipynb").write_text("mine")
     release("a2", "b2")
     assert (tmp_path / "我的 lessons" / "a.ipynb").read_text() == "mine"
+
+
+def test_the_editors_url_changes_with_its_code():
+    """Browsers keep each of its URLs for a year, so an upgrade arrives only under a new one."""
+    code = b"".join(path.read_bytes() for path in sorted(ROOT.glob("editor/static/*.js")))
+    wanted = f"static/remoteEntry.js?v={hashlib.sha256(code).hexdigest()[:12]}"
+    stated = json.loads((ROOT / "editor/package.json").read_text())["jupyterlab"]["_build"]["load"]
+    assert stated == wanted, f'Set "load" to "{wanted}" in editor/package.json.'
 
 
 def test_the_wheel_runs_a_lesson_outside_the_checkout(tmp_path):

@@ -1,5 +1,4 @@
 // Switches a code cell's editor to CUDA C++ for as long as the cell starts with %%cuda.
-import { cuda } from "./cuda.js";
 
 // A magic behind `// ` counts, so that a second Ctrl+/ on the whole cell undoes the first.
 function startsWithMagic(lines) {
@@ -9,7 +8,7 @@ function startsWithMagic(lines) {
   return false;
 }
 
-export function editAsCuda(registry, packages) {
+export function editAsCuda(registry, cuda, packages) {
   const { Compartment, EditorExtensionRegistry, EditorState, Prec, StreamLanguage, indentUnit, lineNumbers } = packages;
   // The cell keeps its Python underneath. Of two languages, CodeMirror uses the one that ranks higher.
   const asCuda = [Prec.highest([StreamLanguage.define(cuda), indentUnit.of("  ")]), lineNumbers()];

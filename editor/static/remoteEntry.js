@@ -2,6 +2,9 @@
 // container: `init` is handed the application's own packages, and `get` gives the plugins.
 (() => {
   let shared;
+  // Jupyter tells browsers to keep these files for a year. So package.json adds a hash of them all to this script's URL,
+  // and each import passes it on.
+  const version = new URL(document.currentScript.src).search;
 
   // The application shares one copy of each of these, and CodeMirror works only with that copy.
   async function borrow(name) {
@@ -10,15 +13,16 @@
   }
 
   async function plugins() {
-    const [state, view, language, codemirror, notebook, cells, outputs, hints] = await Promise.all([
+    const [state, view, language, codemirror, notebook, cells, syntax, outputs, hints] = await Promise.all([
       borrow("@codemirror/state"),
       borrow("@codemirror/view"),
       borrow("@codemirror/language"),
       borrow("@jupyterlab/codemirror"),
       borrow("@jupyterlab/notebook"),
-      import("./cells.js"),
-      import("./outputs.js"),
-      import("./hints.js"),
+      import(`./cells.js${version}`),
+      import(`./cuda.js${version}`),
+      import(`./outputs.js${version}`),
+      import(`./hints.js${version}`),
     ]);
     return [
       {
@@ -26,7 +30,8 @@
         description: "Edits %%cuda cells as CUDA C++, with line numbers.",
         autoStart: true,
         requires: [codemirror.IEditorExtensionRegistry],
-        activate: (_app, registry) => cells.editAsCuda(registry, { ...state, ...view, ...language, ...codemirror }),
+        activate: (_app, registry) =>
+          cells.editAsCuda(registry, syntax.cuda, { ...state, ...view, ...language, ...codemirror }),
       },
       {
         id: "bytes-in-flight:outputs",
