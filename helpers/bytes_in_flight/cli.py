@@ -42,8 +42,13 @@ def _add_kernel_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--per-thread", type=int, default=1, help=tr("elements for each thread (default 1)"))
 
 
-def _add_language_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--language", help=tr("en or zh (default: BIF_LANGUAGE, or else en)"))
+def _add_language_option(parser: argparse.ArgumentParser, follows_folder: bool = False) -> None:
+    text = tr(
+        "en or zh (default: BIF_LANGUAGE, or else that of the lessons in DIR, or else en)"
+        if follows_folder
+        else "en or zh (default: BIF_LANGUAGE, or else en)"
+    )
+    parser.add_argument("--language", help=text)
 
 
 def _add_roster_options(parser: argparse.ArgumentParser) -> None:
@@ -77,12 +82,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     lab.add_argument("folder", nargs="?", type=Path, default=Path("bytes-in-flight"), metavar="DIR")
     lab.add_argument("--copy-only", action="store_true", help=tr("do not start JupyterLab"))
-    _add_language_option(lab)
+    _add_language_option(lab, follows_folder=True)
 
     hosted = command("hosted", tr("Write lessons that set themselves up on Colab or Kaggle."))
     hosted.add_argument("source", metavar="SOURCE", help=tr("the URL or wheel to install the course from"))
     hosted.add_argument("folder", nargs="?", type=Path, default=Path("bytes-in-flight-hosted"), metavar="DIR")
-    _add_language_option(hosted)
+    _add_language_option(hosted, follows_folder=True)
 
     command("exercises", tr("List the lessons' exercises, and which of them you have passed."))
 

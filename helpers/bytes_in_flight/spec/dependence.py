@@ -105,10 +105,10 @@ def is_linear(op: "Op") -> bool:
 
 @functools.lru_cache(256)
 def are_alike(op: "Op", other: "Op") -> bool:
-    """Whether two elementwise ops compute the same function, whatever they are called."""
+    """Whether an elementwise op computes the same function as another, over that one's range."""
     if op.inputs != other.inputs:
         return False
-    inputs = _sample(op, dict.fromkeys(op.sizes, 64), reach=8)
+    inputs = _sample(other, dict.fromkeys(other.sizes, 64), reach=8)
     ours, theirs = (answer(one, [*map(np.copy, inputs)]) for one in (op, other))
     return ours.size == theirs.size and bool(np.allclose(ours, theirs, rtol=1e-5, atol=1e-6))
 
