@@ -74,7 +74,7 @@ def outputs(kernel):
         return "same"
     if re.search(r"\b(atom|red)\.[\w.]*add[\w.]*f(16|32|64)", virtual.compiled.ptx):
         return "order of atomics"
-    return "approximate instructions" if ".approx" in virtual.compiled.ptx else "different"
+    return "different"
 
 
 def faults(kernel):

@@ -37,7 +37,6 @@ class Step:
     name: str
     code: str  # It sets `r`.
     kind: str = ""  # The result's float type, if it has one.
-    approximate: bool = False
 
 
 def _register(kind):
@@ -64,9 +63,7 @@ def instruction(opcode, result, *sources, more=""):
     letter, spelling = _register(result)
     given = ", ".join(_source(kind, at) for at, kind in enumerate(sources))
     code = f'{spelling} d; asm("{text}" : "={letter}"(d) : {given}); r = bits(d);'
-    return Step(
-        opcode, code, result if result[0] == "f" or result[:2] == "bf" else "", "approx" in opcode or "full" in opcode
-    )
+    return Step(opcode, code, result if result[0] == "f" or result[:2] == "bf" else "")
 
 
 def _integer_instructions():
@@ -117,9 +114,12 @@ def _real_instructions():
     for op in ("add.rn.sat.f32", "max.NaN.f32", "div.approx.f32", "div.full.f32", "set.lt.f32.f32"):
         yield instruction(op, "f32", "f32", "f32")
     yield from (instruction(f"set.gt.{k}.{k}", k, k, k) for k in HALVES[1::2])
-    for op, flush in itertools.product(("rcp", "sqrt", "rsqrt", "ex2", "lg2"), ("", ".ftz")):
+    for op, flush in itertools.product(("rcp", "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos"), ("", ".ftz")):
         yield instruction(f"{op}.approx{flush}.f32", "f32", "f32")
     yield from (instruction("tanh.approx.f32", "f32", "f32"), instruction("ex2.approx.f16x2", "f16x2", "f16x2"))
+    yield instruction("ex2.approx.ftz.bf16x2", "bf16x2", "bf16x2")
+    yield from (instruction(f"div.{accuracy}.ftz.f32", "f32", "f32", "f32") for accuracy in ("approx", "full"))
+    yield from (instruction(f"{op}.approx.ftz.f64", "f64", "f64") for op in ("rcp", "rsqrt"))
 
 
 def _conversions():
@@ -270,8 +270,4 @@ def differing(step, ours, theirs):
     with np.errstate(all="ignore"):
         x, y = a.astype("f8"), b.astype("f8")
         same = (a.view(f"u{size}") == b.view(f"u{size}")) | (np.isnan(x) & np.isnan(y))
-        if step.approximate:
-            share = {"float32": 2**-16 if "tanh" in step.name else 2**-20, "float16": 2**-9, "bfloat16": 2**-6}[name]
-            floor = 2**-21 if "lg2" in step.name else 2**-23 if size == 2 else 2**-126
-            same |= np.abs(x - y) <= share * np.abs(y) + floor
     return np.flatnonzero(~same.all(axis=1))

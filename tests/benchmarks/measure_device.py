@@ -9,7 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bytes_in_flight.building import toolchain, workspace
+from card_program import built
+
 from bytes_in_flight.simulating import properties
 
 PROGRAM = r"""
@@ -36,13 +37,9 @@ int main() {
 
 
 def measured() -> dict[str, object]:
-    runtime = toolchain.toolkit().runtime_folder()
-    with workspace.scratch() as folder:
-        fields = " ".join(f"FIELD({name})" for name in properties.declared_fields())
-        (folder / "ask.cu").write_text(PROGRAM.replace("FIELDS", fields))
-        libraries = ["-cudart=shared", "-cudadevrt=none", f"-L{runtime}", f"-Xlinker=-rpath={runtime}"]
-        subprocess.run([*toolchain.nvcc_command(), *libraries, "ask.cu", "-o", "ask"], cwd=folder, check=True)
-        said = subprocess.run([folder / "ask"], check=True, capture_output=True, text=True).stdout
+    fields = " ".join(f"FIELD({name})" for name in properties.declared_fields())
+    with built(PROGRAM.replace("FIELDS", fields)) as program:
+        said = subprocess.run([program], check=True, capture_output=True, text=True).stdout
 
     def lines(word: str) -> list[tuple[str, str]]:
         return re.findall(rf"^{word} (\w+) (.*)", said, re.M)

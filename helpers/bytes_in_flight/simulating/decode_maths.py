@@ -26,6 +26,8 @@ _PLAIN = {"div": 2, "rem": 2, "abs": 1, "min": 2, "max": 2, "sad": 3, "shl": 2, 
 _PLAIN |= {"brev": 1, "bfe": 3, "bfi": 4, "prmt": 3, "lop3": 4, "fns": 3, "and": 2, "or": 2, "xor": 2}
 _REAL_SOURCES = dict.fromkeys(("add", "sub", "mul", "div", "min", "max"), 2) | {"fma": 3, "mad": 3}
 _REAL_SOURCES |= dict.fromkeys(("rcp", "sqrt", "rsqrt", "neg", "abs", "ex2", "lg2", "sin", "cos", "tanh"), 1)
+_ONLY_APPROXIMATE = {"ex2", "lg2", "sin", "cos", "tanh"}
+_APPROXIMATE = {*_ONLY_APPROXIMATE, "rcp", "sqrt", "rsqrt", "div"}
 _CARRY = (0, "carry")
 
 
@@ -56,11 +58,24 @@ def _each_half(e: Emitter, op: str, d: int, s: list[int], is_pair: bool, **field
         e.emit(op, d, s, **fields)
 
 
+def _real_operation(name: str, accuracy: str, is_refined: bool) -> str:
+    """ptxas refines an approximate double to nearly full precision, unless it has .ftz."""
+    if name not in (_APPROXIMATE if accuracy else _REAL_SOURCES.keys() - _ONLY_APPROXIMATE):
+        raise Unknown
+    if accuracy == "full" and name == "div":
+        return "full_div"
+    if accuracy and not (is_refined and name == "rsqrt"):
+        return f"approximate_{name}"
+    return "fma" if name == "mad" else name
+
+
 def _real(e: Emitter, name: str, kind: str) -> None:
     d, s = _sources(e, _REAL_SOURCES[name], kind)
     fields = typed(kind) | {"rounding": ROUNDINGS[e.take("rn", "rz", "rm", "rp") or "rn"], "flags": _flags(e)}
     fields["mode"] = bool(name in ("min", "max") and e.take("NaN"))
-    approximate = e.take("approx", "full") == "approx"
+    accuracy = e.take("approx", "full")
+    if accuracy and fields["bits"] == 16:
+        fields["rounding"] = ROUNDINGS["rz"]
     fused = e.fused.get(e.statement.site)
     if fused == 0:
         factors = e.products[d] = (e.symbols.new_register(), e.symbols.new_register())
@@ -69,11 +84,11 @@ def _real(e: Emitter, name: str, kind: str) -> None:
     elif fused and s[fused - 1] in e.products:
         fields["mode"] = 0 if name == "add" else 2 if fused == 1 else 1
         name, s = "fma", [*e.products[s[fused - 1]], s[2 - fused]]
-    if approximate and kind == "f64" and fields["flags"] & FTZ:  # The hardware's table sees the upper word alone.
+    op = _real_operation(name, accuracy, is_refined=kind == "f64" and not fields["flags"] & FTZ)
+    if accuracy and kind == "f64" and fields["flags"] & FTZ:  # The hardware's table sees the upper word alone.
         upper = e.number(-(2**32))
-        e.emit("both", d, [e.compute(f"real_{name}", e.compute("both", s[0], upper), **fields), upper])
+        e.emit("both", d, [e.compute(f"real_{op}", e.compute("both", s[0], upper), **fields), upper])
         return
-    op = "quick_div" if approximate and name == "div" else "fma" if name == "mad" else name
     _each_half(e, f"real_{op}", d, s, kind.endswith("x2"), **fields)
 
 

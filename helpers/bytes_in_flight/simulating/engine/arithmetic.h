@@ -2,6 +2,7 @@
 #pragma once
 #include <fenv.h>
 
+#include "approximate.h"
 #include "machine.h"
 
 using i128 = __int128;
@@ -166,17 +167,31 @@ inline double fma(double a, double b, double c, I in) {  // The mode's bits nega
   return in.format == F64 ? ::fma(a, b, c) : sticky_sum(a * b, c, in.rounding);
 }
 inline double div(double a, double b, double, I) { return a / b; }
-inline double quick_div(double a, double b, double, I) { return fabs(b) > 0x1p126 ? a * (0 / b) : a / b; }
 inline double rcp(double a, double, double, I) { return 1 / a; }
 inline double sqrt(double a, double, double, I) { return ::sqrt(a); }
 inline double rsqrt(double a, double, double, I) { return 1 / ::sqrt(a); }
 inline double neg(double a, double, double, I) { return -a; }
 inline double abs(double a, double, double, I) { return fabs(a); }
-inline double ex2(double a, double, double, I) { return exp2(a); }
-inline double lg2(double a, double, double, I) { return log2(a); }
-inline double sin(double a, double, double, I) { return ::sin(a); }
-inline double cos(double a, double, double, I) { return ::cos(a); }
-inline double tanh(double a, double, double, I) { return ::tanh(a); }
+// Without .ftz, ptxas scales a subnormal argument or result into the unit's range. Only for ex2, lg2 and div.full does
+// that change the bits.
+inline double approximate_rcp(double a, double, double, I) { return unit::rcp(a); }
+inline double approximate_rsqrt(double a, double, double, I) { return unit::rsqrt(a); }
+inline double approximate_sqrt(double a, double, double, I) { return unit::sqrt(a); }
+inline double approximate_div(double a, double b, double, I) { return a * flushed(unit::rcp(b), F32); }
+inline double full_div(double a, double b, double, I in) {
+  if (!(fabs(b) > 0x1p126)) return a * unit::rcp(b);
+  return decode(encode(a / 4, F32, NEAREST, in.flags), F32, 0) * unit::rcp(b / 4);
+}
+inline double approximate_ex2(double a, double, double, I in) {
+  if (a >= (in.format == F16 ? 16 : 128)) return INFINITY;
+  if (a >= -126 || in.flags & FTZ || in.format != F32) return unit::ex2(a);
+  double root = unit::ex2(a / 2);
+  return root * root;
+}
+inline double approximate_lg2(double a, double, double, I) { return a < 0x1p-126 ? unit::lg2(a * 0x1p24) - 24 : unit::lg2(a); }
+inline double approximate_sin(double a, double, double, I) { return unit::sin(a); }
+inline double approximate_cos(double a, double, double, I) { return unit::cos(a); }
+inline double approximate_tanh(double a, double, double, I) { return unit::tanh(a); }
 // Mode 1 keeps a NaN. Otherwise it loses to any number.
 inline double min(double a, double b, double, I in) { return a != a ? (in.mode ? a : b) : b != b ? (in.mode ? b : a) : a < b || (a == b && signbit(a)) ? a : b; }
 inline double max(double a, double b, double, I in) { return -min(-a, -b, 0, in); }
