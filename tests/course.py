@@ -132,6 +132,7 @@ class Course:
         (folder / "timestamp.txt").write_text("2026-01-05 10:00:00.000000 UTC")
         text = notebook if isinstance(notebook, str) else nbformat.writes(notebook)
         (folder / f"{assignment}.ipynb").write_text(text)
+        return folder
 
     def place(self, student, assignment, notebook):
         """Put it in submitted/ as an instructor would by hand."""

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 
+import nbformat
 import pytest
 
 import assignments
@@ -81,6 +82,19 @@ def test_a_worksheet_parts_two_who_were_taken_for_one(teacher):
     assert teacher.notes() == {"Li Wei": ["a"], "Li Wei_13": ["b"]} and [row[4] for row in rows[1:]] == ["1", "", ""]
 
 
+def test_namesakes_whom_an_earlier_release_merged_get_no_score_until_their_files_part_them(teacher):
+    for assignment, note in {"week_1": "a", "week_2": "b"}.items():
+        teacher.course.place("Li Wei", assignment, nbformat.reads(teacher.notebook(assignment, note), as_version=4))
+        teacher.give(assignment, "Li Wei", 2)
+    teacher.from_moodle("week_1", {"Li Wei_12": "a"}, roster=lms.worksheet(*FIRST))
+    said, rows = teacher.export("moodle", "week_2", roster=lms.worksheet(*SECOND), status=1)
+    assert [row[4] for row in rows[1:]] == ["", "", ""] and "Collect their download again" in said
+    teacher.from_moodle("week_2", {"Li Wei_21": "b"}, roster=lms.worksheet(*SECOND))
+    assert [row[4] for row in teacher.export("moodle", "week_2")[1][1:]] == ["2", "", ""]
+    teacher.from_moodle("week_2", {"Li Wei_23": "a"})
+    assert teacher.notes() == {"Li Wei": ["a", "a"], "Li Wei_13": ["b"]}
+
+
 def test_a_student_who_changes_their_name_stays_one(teacher):
     teacher.from_moodle("week_1", {"Jane Doe_11": "jane"}, roster=lms.worksheet(*FIRST))
     teacher.from_moodle("week_2", {"Jo Roe_22": "jane"}, roster=lms.worksheet((22, "Jo Roe", "JANE@example.edu")))
@@ -133,6 +147,9 @@ def test_canvas_gets_final_scores_only_in_its_own_column_and_points(teacher):
     assert re.findall("NO SCORE: '(.*?)'", said) == ["weili_502", "weili_503"] and "scaled" in said
     assert teacher.export("canvas", "week_1", "--column=essay", status=1)[1][3][5] == "3.75"
     assert "'Essay (72)'" in teacher.run("export", "canvas", "week_1", "--column=Quiz", status=2)
+    damaged = lms.gradebook(*CANVAS)
+    damaged[2][5] = "#VALUE!"
+    assert "'#VALUE!' under Week 1" in teacher.run("export", "canvas", "week_1", roster=damaged, status=2)
 
 
 def test_a_hubs_students_are_found_by_their_logins_and_the_rest_are_asked_about(teacher):

@@ -171,9 +171,14 @@ def test_a_python_that_the_rules_leave_out_is_an_obstacle():
 
 def test_an_answer_that_the_sandbox_stops_goes_to_the_instructor(tmp_path):
     course = Course(tmp_path)
-    course.place_small("student", answer=f"def double(x):\n    open('{tmp_path}/notes', 'w')\n    return 2 * x")
+    course.place_small(
+        "student",
+        "word = 'lines'\n!echo Shell {word} work.",
+        answer=f"def double(x):\n    open('{tmp_path}/notes', 'w')\n    return 2 * x",
+    )
     assert "The sandbox refused" in course.nbgrader("autograde", "small")
     assert course.points("small", "student") == [None]
+    assert said_by(course.notebook("autograded", "small", "student").cells[1]) == "Shell lines work.\n"
 
 
 def test_each_submission_starts_with_its_own_copy_of_the_virtual_gpu_and_with_nothing_to_draw_with(tmp_path):

@@ -27,7 +27,7 @@ class Collect(ExchangeCollect):
             if self.check_owner and owner not in (os.getuid(), pwd.getpwnam(record["username"]).pw_uid):
                 named, record["username"] = record["username"], pwd.getpwuid(owner).pw_name
                 text = tr(
-                    "{owner!r} handed in work under the name {named!r}. It counts as {owner!r}'s.",
+                    "{owner!r} handed in work under the name {named!r}. It counts for {owner!r}.",
                     owner=record["username"],
                     named=named,
                 )
@@ -49,13 +49,16 @@ class Collect(ExchangeCollect):
                 self.log.warning("%s", tr("{path} is a link, so it is not collected.", path=Path(folder, name)))
             return links | set(ignored(folder, [name for name in names if name not in links]))
 
-        if self.get_size(src) > 1000 * course.max_dir_size:
-            Path(dest).mkdir()  # The student is then NOT GRADED, and the rest of the class is still collected.
-            self.log.error("%s", tr("{path} is over CourseDirectory.max_dir_size, so it is not collected.", path=src))
-        else:
+        try:
+            if self.get_size(src) > 1000 * course.max_dir_size:
+                raise OSError(tr("It is larger than CourseDirectory.max_dir_size allows."))
             shutil.copytree(src, dest, ignore=left_out)
-            if course.groupshared:
-                self.set_perms(dest, fileperms=0o664, dirperms=0o2775)
+        except OSError as error:  # The student is then NOT GRADED, and the rest of the class is still collected.
+            shutil.rmtree(dest, ignore_errors=True)
+            Path(dest).mkdir()
+            self.log.error("%s", tr("{path} cannot be collected. {error}", path=src, error=error))
+        if course.groupshared:
+            self.set_perms(dest, fileperms=0o664, dirperms=0o2775)
 
 
 class ReleaseFeedback(ExchangeReleaseFeedback):

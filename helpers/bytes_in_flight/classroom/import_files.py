@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..language import listed, tr
 from .people import sheets
 from .people.person import Identity, spelling, words
-from .people.rosters import Roster
+from .people.rosters import Roster, bad_value
 
 _CANVAS_HEADINGS = ("Student", "ID", "SIS User ID", "SIS Login ID", "Section")
 _CANVAS_ASSIGNMENT = re.compile(r"(?P<title>.*) \(\d+\)", re.S)
@@ -60,6 +60,15 @@ def _canvas_column(roster: Roster, name: str, is_exact: bool) -> int | None:
     return columns[0] if columns else None
 
 
+def _canvas_points(roster: Roster, column: int) -> float | None:
+    """None where Canvas gives the assignment no points. A value that cannot be read must not pass for that."""
+    if not roster.points or not roster.points[column].strip():
+        return None
+    if (points := sheets.number(roster.points[column])) is None:
+        raise bad_value(roster, roster.points, column)
+    return points
+
+
 def for_canvas(scores: Scores, students: Mapping[str, Identity], roster: Roster | None, column: str) -> Sheet:
     """A student with no final score gets no row, because Canvas takes an empty cell as an order to erase a score."""
     heading, out_of, rows = column or scores.assignment, scores.out_of, {}
@@ -71,7 +80,7 @@ def for_canvas(scores: Scores, students: Mapping[str, Identity], roster: Roster 
         rows = {person.canvas_id: row for person, row in zip(roster.people, roster.rows, strict=True)}
         if (at := _canvas_column(roster, heading, is_exact=bool(column))) is not None:
             heading = roster.headings[at].strip()
-            out_of = (sheets.number(roster.points[at]) if roster.points else None) or out_of
+            out_of = _canvas_points(roster, at) or out_of
             advice = tr("In Canvas, choose Grades, Import. The scores go to {heading!r}.", heading=heading)
     sheet = Sheet(out_of, advice)
     sheet.add(*_CANVAS_HEADINGS, heading)

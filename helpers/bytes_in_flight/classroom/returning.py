@@ -10,7 +10,7 @@ from ..errors import InputError, unknown
 from ..language import later, tr
 from . import export, import_files, strays
 from .people import matching, register, rosters, senders
-from .people.person import CANVAS, CANVAS_ANONYMOUS, Person
+from .people.person import CANVAS, CANVAS_ANONYMOUS, Person, spelling
 from .people.rosters import Roster
 
 
@@ -36,10 +36,14 @@ def _roster(root: Path, service: str, assignment: str, given: Roster | None) -> 
     return roster
 
 
-def _student_of(person: Person, students: register.Register, matches: matching.Matches) -> str:
+def _student_of(person: Person, roster: Roster, students: register.Register, matches: matching.Matches) -> str:
     """Whose work a row stands for, if anyone's. Moodle's number says so even where the name leaves a doubt."""
     holders = [one for one, student in students.students.items() if person.shared_tickets(student)]
-    return matches.students.get(person) or (holders[0] if len(holders) == 1 else "")
+    student = matches.students.get(person) or (holders[0] if len(holders) == 1 else "")
+    # An earlier release put namesakes' work under their bare name, so this week's may be the other one's.
+    has_namesake = any(other is not person and other.spellings & person.spellings for other in roster.people)
+    is_shown = student in holders or person in matches.answered
+    return "" if has_namesake and spelling(student) in person.spellings and not is_shown else student
 
 
 def _why_unknown(student_id: str, students: register.Register, matches: matching.Matches, service: str) -> str:
@@ -53,8 +57,8 @@ def _why_unknown(student_id: str, students: register.Register, matches: matching
             "submissions again and give them to `bif collect`: the marks then move to the students' names."
         )
     return tr(
-        "No row of a roster is known to be this student's. Give --roster, and if that is not enough add {option}, "
-        "where NUMBER is the row's ID, participant number or email address.",
+        "No row of a roster is known to be this student's. Collect their download again with --roster, or add "
+        "{option}, where NUMBER is the row's ID, participant number or email address.",
         option=matching.option("NUMBER", student_id),
     )
 
@@ -85,7 +89,7 @@ def gather(
     if roster is None or service == CANVAS:
         sheet = import_files.for_canvas(scores, students.students, roster, column)
     else:
-        by_row = [_student_of(person, students, matches) for person in roster.people]
+        by_row = [_student_of(person, roster, students, matches) for person in roster.people]
         if roster.numbers:
             sheet = import_files.for_moodles_worksheet(scores, by_row, roster)
         else:

@@ -28,6 +28,7 @@ class Answers:
 class Matches:
     students: dict[Person, str] = field(default_factory=dict)
     questions: dict[Person, str] = field(default_factory=dict)
+    answered: set[Person] = field(default_factory=set)  # The instructor said who these are.
     moves: list[tuple[str, str, str]] = field(default_factory=list)  # An assignment, and its old and new student.
 
 
@@ -67,7 +68,7 @@ class _Matcher:
         self._students, self._work = register.students, register.work
         self._people, self._answers, self._named = people, answers, _named(answers, people)
         self._matched: dict[str, list[Person]] = collections.defaultdict(list)
-        self.found = Matches()
+        self.found = Matches(answered=set(self._named))
         known = {ticket for student in self._students.values() for ticket in student.tickets}
         # Where some numbers are known already, the rest come from the same assignment in Moodle.
         self._numbered_as_before = {ticket.assignment for one in people for ticket in one.tickets & known}
@@ -110,6 +111,8 @@ class _Matcher:
             self._work.move(assignment, other, student_id)
             self.found.moves.append((assignment, other, student_id))
             tickets = {ticket for ticket in self._students[other].tickets if ticket.assignment == assignment}
+            for stays in self._matched[other]:  # A namesake who shared that id keeps their own number.
+                tickets -= stays.tickets if _are_distinct(person, stays) else set()
             self._students[other].tickets -= tickets
             self._students[student_id].tickets |= tickets
         return True

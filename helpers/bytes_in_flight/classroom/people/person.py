@@ -37,7 +37,7 @@ def split_name(full_name: str) -> tuple[str, str]:
     if "," in full_name:
         last, _, first = full_name.partition(",")
     else:
-        first, _, last = full_name.strip().rpartition(" ")
+        first, _, last = plain(full_name).rpartition(" ")
     return plain(first), plain(last)
 
 

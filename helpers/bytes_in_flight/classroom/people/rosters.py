@@ -62,7 +62,7 @@ def _add(roster: Roster, row: Row, person: Person, email: str) -> None:
     roster.people.append(person)
 
 
-def _bad_value(roster: Roster, row: Row, column: int) -> InputError:
+def bad_value(roster: Roster, row: Row, column: int) -> InputError:
     return InputError(
         tr(
             "{path} has {value!r} under {heading}, in the row that begins {start!r}. That is not as it was exported, "
@@ -70,7 +70,7 @@ def _bad_value(roster: Roster, row: Row, column: int) -> InputError:
             path=roster.path,
             value=row[column],
             heading=roster.headings[column],
-            start=row[0],
+            start=row[0].strip(),
         )
     )
 
@@ -88,7 +88,7 @@ def _canvas(roster: Roster, rows: Sequence[Row]) -> Roster | None:
                 roster.points = row
             continue
         if not number.isdecimal():
-            raise _bad_value(roster, row, id_column)
+            raise bad_value(roster, row, id_column)
         first, last = split_name(sortable)
         label = f"{plain(spelling(sortable))}_{number}"  # As Canvas names the student's files.
         person = Person(first, last, spellings={spelling(first + last)} - {""}, label=label, short_id=label)
@@ -122,7 +122,7 @@ def _worksheet(roster: Roster, rows: Sequence[Row]) -> Roster | None:
     name_column = roster.column("fullname") if is_english else (1 if email_column else None)
     for row in rows:
         if not (participant := _PARTICIPANT.fullmatch(row[id_column].strip())):
-            raise _bad_value(roster, row, id_column)
+            raise bad_value(roster, row, id_column)
         name = "" if name_column is None else row[name_column]
         if spelling(name) in (spelling(participant[0]), spelling(participant["word"])):
             name = ""

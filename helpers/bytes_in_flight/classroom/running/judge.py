@@ -15,7 +15,7 @@ from IPython import get_ipython
 from ...grading import CannotJudge
 from ...language import tr
 from ..answers import python_text
-from . import faults
+from . import faults, shell_lines
 from .link import Link
 
 
@@ -34,6 +34,7 @@ class Judge:
         self._failure: BaseException | None = None
         sys.path.append(str(Path.cwd()))  # Last, so that no file of the student's can stand in for a library.
         sys.stderr = sys.stdout  # Two streams would arrive out of order.
+        shell_lines.run_without_a_terminal(shell)
         shell.events.register("post_run_cell", self._after_cell)
         # nbgrader gives full marks for a last value that it cannot read as a number, such as "np.int64(0)".
         plain_text = shell.display_formatter.formatters["text/plain"]

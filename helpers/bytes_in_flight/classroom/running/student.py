@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from IPython import get_ipython
 
-from . import faults
+from . import faults, shell_lines
 from .link import Link
 
 _MISSING = object()
@@ -31,6 +31,7 @@ class Student:
         self._before: dict[str, object] = {}
         self._failure: BaseException | None = None
         self._shortage = self._refusal = ""
+        shell_lines.run_without_a_terminal(self._shell)
         self._shell.ask_exit = lambda: None  # exit() in a cell must not take the answers with it.
         self._shell.events.register("pre_run_cell", self._before_cell)
         self._shell.events.register("post_run_cell", self._after_cell)
