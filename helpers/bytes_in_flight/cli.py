@@ -93,6 +93,12 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", tr("Check a kernel on the virtual GPU, then on a real one if there is one."), json=True)
     _add_kernel_options(check)
+    check.add_argument(
+        "--shape",
+        action="extend",
+        nargs="+",
+        help=tr("try these shapes, such as 8x50257, in place of the usual sizes"),
+    )
     check.add_argument("--load-bits", type=int, default=0, help=tr("demand loads of this width"))
     check.add_argument("--offsets", action="store_true", help=tr("also try arrays that are not 16-byte aligned"))
     check.add_argument("--seed", type=int, default=0)

@@ -90,7 +90,7 @@ def require(
             )
         )
     try:
-        kernel = Kernel(answer.source, op, dtype, per_thread, name=answer.name, kernel=answer.kernel or None)
+        kernel = Kernel(answer.source, op, dtype, per_thread, name=answer.name, kernel=answer.kernel or None).as_set()
         report = check(kernel, only=only, load_bits=load_bits, offsets=offsets, seed=seed, gpu=False)
         costs = [_meets(kernel, wanted, shape)] if report and wanted else []
     except InputError as error:

@@ -25,8 +25,14 @@ SLIPS = {
     "load before the guard": (unary("float v = x[t];\nif (t < n) y[t] = v;"), {}, "out_of_bounds", 3, "Move it inside"),
     "tail with no relu": (FUSED, {"op": "add_relu", "per_thread": 4}, "wrong_value", None, "Only the tail is wrong"),
     "bf16 for f16": (RIGHT.replace("float", "__nv_bfloat16"), {"dtype": "f16"}, "compile", None, "types do not fit"),
-    "count of vectors": (RIGHT.replace("float", "float4"), {"per_thread": 4}, "compile", None, "counts vectors of 4"),
-    "side of a square": (unary("if (t < n * n) y[t] = x[t];"), {}, "compile", None, "side of a square"),
+    "count of vectors": (
+        RIGHT.replace("float", "float4"),
+        {"per_thread": 4},
+        "unsupported",
+        None,
+        "counts vectors of 4",
+    ),
+    "side of a square": (unary("if (t < n * n) y[t] = x[t];"), {}, "unsupported", None, "side of a square"),
     "no count": (RIGHT.replace(", int64_t n", "").replace("if (t < n)", ""), {}, "compile", None, "int64_t n)"),
 }
 

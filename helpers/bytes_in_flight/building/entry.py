@@ -1,5 +1,6 @@
 """Choose the function of a source that computes an op: a kernel, or host code that launches kernels."""
 
+import contextlib
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,13 +11,19 @@ from ..language import later, listed, tr
 from ..spec.dtypes import Dtype
 from ..spec.op import Op
 from . import parameters, trimming
-from .declarations import Declaration, Words, split_at_commas, words_of
+from .declarations import Declaration, Words, closing, split_at_commas, words_of
 from .parameters import Misfit, Parameter
 
 LAUNCH = "launch"
 _BLOCK_CHOSEN = later("A chosen block size takes its place. To keep your own grid, change the block inside launch.")
+_HOST_ARRAYS = later("It takes arrays in the host's memory, and here they are on the GPU.")
+_TIMERS = {"cudaEventElapsedTime", "chrono", "gettimeofday", "clock", "clock_gettime"}
 _BLOCK_NAME = re.compile(r"(?i)(k|num_?|n_?)?(threads?(_?per_?block)?|block_?(size|dim|threads)?(_?x)?|tpb|nt|bs)")
 _WIDTH_NAME = re.compile(r"(?i)k?(vec\w*|pack\w*|\w*per_?thread|width|unroll\w*|items|ilp|coarse\w*)")
+
+
+class Ambiguous(BuildError):
+    """The source holds several functions that could be meant, so there is no verdict on any of them."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Request:
     block: int
     block_is_chosen: bool
     wanted: str  # A function's name, perhaps with template arguments, or "".
+    allows_host_arrays: bool = False  # Whether a wrapper that copies its arrays to the GPU itself will do.
 
     @property
     def signature(self) -> str:
@@ -44,8 +52,11 @@ class Entry:
     parameters: tuple[Parameter, ...]
     roles: tuple[str, ...]
     overwritten: str  # The input that it turns into the output, if it works in place.
-    address: str  # A C++ expression, valid inside the function's namespace.
-    passed_over: str = ""  # Why the source's `launch` is not the entry, if it has one.
+    address: str  # A C++ expression.
+    alternatives: tuple[tuple[str, ...], ...] = ()  # Other roles that the parameters' names would allow.
+    takes_host_arrays: bool = False
+    passed_over: str = ""  # Why the source's own wrapper is not the entry, if it has one.
+    wrapper: str = ""  # That wrapper's name.
 
     @property
     def is_kernel(self) -> bool:
@@ -119,18 +130,40 @@ def _template_arguments(
     return values
 
 
+def _copies_to_the_gpu(function: Declaration, arrays: Sequence[str]) -> bool:
+    """Whether it gives one of these parameters to cudaMemcpy as an array of the host's."""
+    body = function.body
+    for at, word in enumerate(body[:-1]):
+        if word.startswith("cudaMemcpy") and body[at + 1] == "(":
+            arguments = split_at_commas(body[at + 2 : closing(body, at + 1)])
+            if ("cudaMemcpyHostToDevice",) in arguments and not set(arguments[1]).isdisjoint(arrays):
+                return True
+    return False
+
+
 def _fit(declaration: Declaration, declarations: Sequence[Declaration], request: Request) -> Entry:
     given = split_at_commas(words_of(request.wanted.partition("<")[2].removesuffix(">")))
     values = _template_arguments(declaration, declarations, request, given)
     aliases: Mapping[str, Words] = parameters.aliases_in(declarations) | {k: words_of(v) for k, v in values.items()}
     read = tuple(parameters.read_parameter(words, aliases) for words in declaration.parameters)
-    roles, overwritten = parameters.roles_of(read, declaration.body, request.op, request.dtype, request.inputs)
-    address = "&" + declaration.name + (f"<{', '.join(values.values())} >" if values else "")
+    roles = parameters.roles_of(read, declaration.body, request.op, request.dtype, request.inputs)
+    # The name is qualified, so that one from a `using namespace`, such as std::copy, is not found beside it.
+    address = "&::" + declaration.full_name + (f"<{', '.join(values.values())} >" if values else "")
     if sum(other.name == declaration.name and bool(other.body) for other in declarations) > 1:
         types = (" ".join(values.get(w, w) for w in parameters.without_default(p)) for p in declaration.parameters)
         result = "void" if "void" in declaration.head else declaration.head[-1]
         address = f"static_cast<{result} (*)({', '.join(types)})>({address})"
-    return Entry(declaration, tuple(values.values()), read, tuple(roles), overwritten, address)
+    inputs = [one.name for one, role in zip(read, roles.chosen, strict=True) if role in request.inputs]
+    return Entry(
+        declaration,
+        tuple(values.values()),
+        read,
+        roles.chosen,
+        roles.overwritten,
+        address,
+        roles.alternatives,
+        takes_host_arrays=_copies_to_the_gpu(declaration, inputs),
+    )
 
 
 def _best_overload(overloads: Sequence[Declaration], declarations: Sequence[Declaration], request: Request) -> Entry:
@@ -148,33 +181,61 @@ def _best_overload(overloads: Sequence[Declaration], declarations: Sequence[Decl
     )
 
 
-def _launched_by(host: Declaration, declarations: Sequence[Declaration]) -> set[str]:
-    return {found.full_name for found in trimming.reached(declarations, [host]) if found.is_kernel}
+def _wrappers(declarations: Sequence[Declaration], kernel: str) -> list[Declaration]:
+    """The host functions that take arrays and launch this kernel alone or, where none is named, any kernels."""
+    found = []
+    for host in declarations:
+        if not host.body or host.is_kernel or "__device__" in host.head or trimming.uses_torch(host):
+            continue
+        launched = {one.full_name for one in trimming.reached(declarations, [host]) if one.is_kernel}
+        takes_arrays = host.name != "main" and bool(host.parameters)
+        if takes_arrays and (launched == {kernel} if kernel else launched or host.name == LAUNCH):
+            found.append(host)
+    return found
 
 
-def _launcher(declarations: Sequence[Declaration], request: Request, kernel: str) -> Entry | None:
-    """`launch`, if it fits. A grid for a matrix cannot be guessed well, so there any one wrapper will do."""
-    hosts = [d for d in declarations if d.body and not d.is_kernel and "__device__" not in d.head]
-    if request.op.elementwise:
-        hosts = [host for host in hosts if host.name == LAUNCH]
-    fits = []
-    for host in hosts:
-        launched = _launched_by(host, declarations)
-        copies_in = "cudaMemcpyHostToDevice" in host.body and host.name != LAUNCH  # It takes the host's arrays.
-        if (
-            copies_in
-            or trimming.uses_torch(host)
-            or (launched != {kernel} if kernel else not launched and host.name != LAUNCH)
-        ):
-            continue
-        try:
-            fits.append(_fit(host, declarations, request))
-        except Misfit:
-            continue
+def _outermost(fits: Sequence[Entry], declarations: Sequence[Declaration]) -> list[Entry]:
+    """The wrappers that a caller of the file would use: not their helpers, and not a benchmark that repeats them."""
     fits = [fit for fit in fits if fit.declaration.name == LAUNCH] or fits
-    if len({fit.declaration.full_name for fit in fits}) != 1:
-        return None
-    return _best_overload([fit.declaration for fit in fits], declarations, request)
+    fits = [fit for fit in fits if not fit.takes_host_arrays] or fits
+    fits = [fit for fit in fits if _TIMERS.isdisjoint(fit.declaration.body)] or fits
+    called = {
+        helper.full_name
+        for fit in fits
+        for helper in trimming.reached(declarations, [fit.declaration])
+        if helper.full_name != fit.declaration.full_name
+    }
+    return [fit for fit in fits if fit.declaration.full_name not in called] or list(fits)
+
+
+def _launcher(wrappers: Sequence[Declaration], declarations: Sequence[Declaration], request: Request) -> Entry | None:
+    """The wrapper that computes the op, whatever its name."""
+    fits = []
+    for wrapper in wrappers:
+        with contextlib.suppress(Misfit):
+            fits.append(_fit(wrapper, declarations, request))
+    fits = [fit for fit in fits if request.allows_host_arrays or not fit.takes_host_arrays]
+    fits = _outermost(fits, declarations)
+    names = list(dict.fromkeys(fit.declaration.full_name for fit in fits))
+    if len(names) > 1:
+        raise Ambiguous(
+            tr(
+                "There are {count} functions here that could launch {op} ({functions}). Choose one with --kernel NAME.",
+                count=len(names),
+                op=request.op.name,
+                functions=listed(names),
+            )
+        )
+    return _best_overload([fit.declaration for fit in fits], declarations, request) if fits else None
+
+
+def _why_not(wrapper: Declaration, declarations: Sequence[Declaration], request: Request) -> str:
+    """Why a wrapper was not called."""
+    try:
+        fit = _fit(wrapper, declarations, request)
+    except Misfit as reason:
+        return str(reason)
+    return tr(_HOST_ARRAYS if fit.takes_host_arrays and not request.block_is_chosen else _BLOCK_CHOSEN)
 
 
 def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
@@ -187,15 +248,17 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
             raise unknown(later("kernel"), wanted, kernels)
     else:
         chosen = [d for d in defined if d.is_kernel]
-    by_default = not request.block_is_chosen and "<" not in request.wanted and all(d.is_kernel for d in chosen)
-    if by_default and (launcher := _launcher(declarations, request, chosen[0].full_name if wanted and chosen else "")):
+    wrappers = []
+    if "<" not in request.wanted and all(d.is_kernel for d in chosen):
+        wrappers = _wrappers(declarations, chosen[0].full_name if wanted and chosen else "")
+    if not request.block_is_chosen and (launcher := _launcher(wrappers, declarations, request)):
         return launcher
     if not chosen:
         raise BuildError(tr("There is no __global__ function here. Begin the kernel with `__global__ void`."))
-    launches = [d for d in defined if d.name == LAUNCH and not d.is_kernel and not trimming.uses_torch(d)]
+    launches = [wrapper for wrapper in wrappers if wrapper.name == LAUNCH]
     if len({d.full_name for d in chosen}) > 1:
-        if not (launches and by_default and not wanted):
-            raise BuildError(
+        if not launches or request.block_is_chosen:
+            raise Ambiguous(
                 tr(
                     "There are {count} __global__ functions here ({kernels}). "
                     "Choose one with --kernel NAME, or define void launch{parameters}, cudaStream_t stream) to "
@@ -221,11 +284,9 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
                 signature=signature,
             )
         ) from None
-    if launches and request.block_is_chosen:
-        return dataclasses.replace(found, passed_over=tr(_BLOCK_CHOSEN))
-    if launches and by_default and not wanted:
-        try:
-            _best_overload(launches, declarations, request)
-        except Misfit as reason:
-            return dataclasses.replace(found, passed_over=str(reason))
+    unused = launches or [wrapper for wrapper in wrappers if any("*" in words for words in wrapper.parameters)]
+    if found.is_kernel and unused:
+        return dataclasses.replace(
+            found, passed_over=_why_not(unused[0], declarations, request), wrapper=unused[0].name
+        )
     return found

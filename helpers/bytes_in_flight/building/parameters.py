@@ -1,14 +1,17 @@
 """Work out which of an op's arrays, sizes and scalars each parameter of a function stands for."""
 
 import functools
+import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..language import sentences, tr
 from ..spec.dtypes import Dtype
 from ..spec.op import OUT, Op
+from . import naming
 from .declarations import Declaration, Words, closing
+from .naming import Match
 
 STREAM, ROWS, COLUMNS = "<stream>", "<rows>", "<columns>"  # The last two: an op's one size, given as a matrix.
 _QUALIFIERS = {
@@ -29,8 +32,8 @@ _INTEGER = re.compile(
     r"u?(int|long|short|char)|signed|unsigned|u?int(_fast|_least)?\d+_t|s?size_t|ptrdiff_t|u?intptr_t"
 )
 _OUTPUT_NAME = re.compile(r"(?i)(d_|dev_|g_)?(o|y|z|c|r|out\w*|\w*_out|odata|dst|dest\w*|res(ult)?s?)(_d|_dev|_ptr)?")
-_ROW_NAME = re.compile(r"(?i)\w*(rows?|height|batch\w*|tokens)|[hm]|ny")
-_COLUMN_NAME = re.compile(r"(?i)\w*(cols?|columns|width|hidden\w*|dim|features)|w|nx")
+_LETTERS_FOR_COLUMNS_AND_ROWS = ("w", "h")
+_MOST_ALTERNATIVES = 24
 _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=")
 
 
@@ -63,6 +66,26 @@ class Parameter:
     @property
     def dtype_name(self) -> str | None:
         return (_ELEMENTS | _PAIRS).get(self.type[-1])
+
+    @property
+    def largest(self) -> int:
+        """The largest count that it can hold."""
+        spelling = " ".join(self.type)
+        widths = {"char|int8": 8, "short|int16": 16, r"\bu?int(32_t)?$|signed$": 32}
+        bits = next((bits for pattern, bits in widths.items() if re.search(pattern, spelling)), 64)
+        if "long" in self.type:
+            bits = 64
+        is_unsigned = any(word.startswith("u") for word in self.type)
+        return min(2 ** (bits if is_unsigned else bits - 1) - 1, 2**62)
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What each parameter stands for."""
+
+    chosen: tuple[str, ...]
+    alternatives: tuple[tuple[str, ...], ...]  # Other readings that neither the types nor the names rule out.
+    overwritten: str  # The input that the function turns into the output, if it works in place.
 
 
 def aliases_in(declarations: Sequence[Declaration]) -> dict[str, Words]:
@@ -111,33 +134,43 @@ def _use(body: Words, name: str) -> tuple[bool, bool]:
     return stores, loads
 
 
-def _output_among(pointers: Sequence[Parameter], body: Words) -> int:
-    """By const, then by what the body stores to, then by name. Where nothing tells, it is the last."""
+def _possible_outputs(pointers: Sequence[Parameter], body: Words) -> list[int]:
+    """By const, then by what the body stores to, then by name. Of those that are left, the last is the likeliest."""
     places = [at for at, pointer in enumerate(pointers) if not pointer.is_const] or list(range(len(pointers)))
     places = [at for at in places if _use(body, pointers[at].name)[0]] or places
     if len(places) > 1 and not any(_use(body, pointers[at].name)[0] for at in places):
         places = [at for at in places if _OUTPUT_NAME.fullmatch(pointers[at].name)] or places
-    return places[-1]
+    return places
 
 
-def _in_order(wanted: Sequence[str], given: Sequence[Parameter]) -> list[str]:
-    """By name if the parameters have exactly the op's names, and otherwise by position."""
-    names = [parameter.name for parameter in given]
-    return names if sorted(names) == sorted(wanted) else list(wanted)
+def _inputs(pointers: Sequence[Parameter], inputs: Sequence[str]) -> Match:
+    names = [pointer.name for pointer in pointers]
+    if len(set(inputs)) < len(inputs):  # The course's variants take a lone input twice.
+        return Match(list(inputs), [])
+    is_only_lettered = "abcdefgh".startswith("".join(inputs))  # The op was given a count of inputs, and no names.
+    if is_only_lettered and sorted(names) != sorted(inputs):
+        return naming.by_position(inputs)
+    return naming.by_name(names, inputs)
 
 
-def _arrays(pointers: Sequence[Parameter], body: Words, op: Op, inputs: Sequence[str]) -> tuple[list[str], str]:
+def _arrays(pointers: Sequence[Parameter], body: Words, op: Op, inputs: Sequence[str]) -> tuple[Match, str]:
     """Each pointer's array, and the input that the function overwrites, if it works in place."""
     if len(pointers) == len(inputs) + 1:
-        at = _output_among(pointers, body)
-        others = [*pointers[:at], *pointers[at + 1 :]]
-        roles = list(inputs) if op.elementwise else _in_order(inputs, others)
-        return [*roles[:at], OUT, *roles[at:]], ""
+        outputs = _possible_outputs(pointers, body)
+        out = outputs[-1]
+        others = [at for at in range(len(pointers)) if at != out]
+        match = _inputs([pointers[at] for at in others], inputs)
+        guessed = {others[at] for at in match.guessed}
+        if len(outputs) > 1:
+            guessed.update(outputs)
+        return Match([*match.roles[:out], OUT, *match.roles[out:]], sorted(guessed)), ""
     if len(pointers) == len(inputs):
-        at = _output_among(pointers, body)
-        is_read = len(pointers) == 1 or all(_use(body, pointers[at].name))
-        if is_read and not pointers[at].is_const and op.arrays[at].sides == op.output.sides:
-            return [OUT if place == at else name for place, name in enumerate(inputs)], inputs[at]
+        out = _possible_outputs(pointers, body)[-1]
+        roles = _inputs(pointers, inputs).roles
+        overwritten = next(array for array in op.arrays if array.name == roles[out])
+        is_read = len(pointers) == 1 or all(_use(body, pointers[out].name))
+        if is_read and not pointers[out].is_const and overwritten.sides == op.output.sides:
+            return Match([*roles[:out], OUT, *roles[out + 1 :]], []), overwritten.name
     raise Misfit(
         tr(
             "It takes {count} pointer(s), and {op} has {inputs} input(s) and an output.",
@@ -148,16 +181,21 @@ def _arrays(pointers: Sequence[Parameter], body: Words, op: Op, inputs: Sequence
     )
 
 
-def _sizes(integers: Sequence[Parameter], op: Op) -> list[str]:
-    wanted = [ROWS, COLUMNS] if len(op.sizes) == 1 and len(integers) == 2 else op.sizes
-    if len(integers) == len(wanted) == 2 and sorted(wanted) != sorted(integer.name for integer in integers):
-        first, second = (integer.name for integer in integers)
-        swapped = _COLUMN_NAME.fullmatch(first) and not _COLUMN_NAME.fullmatch(second) and _ROW_NAME.fullmatch(second)
-        return wanted[::-1] if swapped else list(wanted)
-    if len(integers) == len(wanted):
-        return _in_order(wanted, integers)
-    if len(integers) == 1 and op.works_along_rows:
-        return op.sizes[-1:]  # The grid says how many rows there are.
+def _rows_and_columns(names: Sequence[str]) -> Match:
+    if tuple(name.lower() for name in names) == _LETTERS_FOR_COLUMNS_AND_ROWS:
+        return Match(["cols", "rows"], [])
+    return naming.by_name(names, ["rows", "cols"])
+
+
+def _sizes(integers: Sequence[Parameter], op: Op) -> Match:
+    names = [integer.name for integer in integers]
+    if len(op.sizes) == 1 and len(names) == 2:
+        match = _rows_and_columns(names)
+        return Match([ROWS if role == "rows" else COLUMNS for role in match.roles], match.guessed)
+    if len(names) == len(op.sizes):
+        return _rows_and_columns(names) if op.sizes == ["rows", "cols"] else naming.by_name(names, op.sizes)
+    if len(names) == 1 and op.works_along_rows:
+        return Match(op.sizes[-1:], [])  # The grid says how many rows there are.
     raise Misfit(
         tr(
             "It takes {count} whole numbers, and {op} has {sizes}, counted in elements."
@@ -170,9 +208,9 @@ def _sizes(integers: Sequence[Parameter], op: Op) -> list[str]:
     )
 
 
-def _scalars(reals: Sequence[Parameter], op: Op) -> list[str]:
+def _scalars(reals: Sequence[Parameter], op: Op) -> Match:
     if len(reals) == len(op.scalars):
-        return _in_order(list(op.scalars), reals)
+        return naming.by_name([real.name for real in reals], list(op.scalars))
     if stray := [real.name for real in reals if real.name not in op.scalars]:
         raise Misfit(
             tr(
@@ -181,13 +219,19 @@ def _scalars(reals: Sequence[Parameter], op: Op) -> list[str]:
                 name=stray[0] or tr("a float"),
             )
         )
-    return [real.name for real in reals]
+    return Match([real.name for real in reals], [])
 
 
-def roles_of(
-    parameters: Sequence[Parameter], body: Words, op: Op, dtype: Dtype, inputs: Sequence[str]
-) -> tuple[list[str], str]:
-    """What each parameter stands for, and the input that is overwritten if the function works in place."""
+def _alternatives(chosen: Sequence[str], groups: Sequence[Sequence[int]]) -> Iterator[tuple[str, ...]]:
+    """Each other way to deal out the roles within each group of parameters."""
+    places = [at for group in groups for at in group]
+    deals = itertools.product(*(itertools.permutations(chosen[at] for at in group) for group in groups))
+    for deal in itertools.islice(deals, 1, _MOST_ALTERNATIVES + 1):
+        changes = dict(zip(places, itertools.chain(*deal), strict=True))
+        yield tuple(changes.get(at, role) for at, role in enumerate(chosen))
+
+
+def roles_of(parameters: Sequence[Parameter], body: Words, op: Op, dtype: Dtype, inputs: Sequence[str]) -> Roles:
     roles = {at: STREAM for at, one in enumerate(parameters) if one.type[-1] in ("cudaStream_t", "CUstream")}
     roles |= {at: one.name for at, one in enumerate(parameters) if one.is_integer and one.name in op.scalars}
     free = {at: one for at, one in enumerate(parameters) if at not in roles}
@@ -198,7 +242,7 @@ def roles_of(
         if not one.is_integer and (len(one.type) > 1 or one.type == ("dim3",)):
             raise Misfit(tr("Its parameter {name} is neither a pointer nor a number.", name=one.name))
     arrays, overwritten = _arrays(list(pointers.values()), body, op, inputs)
-    for pointer, role in zip(pointers.values(), arrays, strict=True):
+    for pointer, role in zip(pointers.values(), arrays.roles, strict=True):
         held = op.out_dtype(dtype) if role == OUT else dtype
         if not pointer.holds(held):
             cause = tr(
@@ -215,7 +259,11 @@ def roles_of(
                 dtype=pointer.dtype_name,
             )
             raise Misfit(sentences(cause, cure))
-    roles |= zip(pointers, arrays, strict=True)
-    roles |= zip(integers, _sizes(list(integers.values()), op), strict=True)
-    roles |= zip(reals, _scalars(list(reals.values()), op), strict=True)
-    return [roles[at] for at in range(len(parameters))], overwritten
+    matches = [arrays, _sizes(list(integers.values()), op), _scalars(list(reals.values()), op)]
+    guessed = []
+    for places, match in zip(map(list, (pointers, integers, reals)), matches, strict=True):
+        roles |= zip(places, match.roles, strict=True)
+        guessed.append([places[at] for at in match.guessed])
+    chosen = tuple(roles[at] for at in range(len(parameters)))
+    alternatives = (other for other in _alternatives(chosen, guessed) if not parameters[other.index(OUT)].is_const)
+    return Roles(chosen, tuple(alternatives), overwritten)

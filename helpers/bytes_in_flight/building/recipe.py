@@ -65,6 +65,8 @@ class Recipe(Program):
         self.block = BLOCK
         self.block_is_chosen = early_start  # If so, the source's own `launch` is passed over.
         self.blocks_per_sm: int | None = None
+        self.launch_is_set = False
+        self.allows_host_arrays = False  # Only the checker can call a wrapper that takes arrays in the host's memory.
 
     def using(self, *, block: int | None = None, blocks_per_sm: int | None = None, name: str = "") -> Self:
         """A copy with another block size or name, or with at most `blocks_per_sm` blocks on an SM at once."""
@@ -75,6 +77,15 @@ class Recipe(Program):
             other.blocks_per_sm, other.block_is_chosen = whole_number("blocks_per_sm", blocks_per_sm, 1, 32), True
         if name:
             other.name = other.variant = name
+        return other
+
+    def as_set(self) -> Self:
+        """A copy for an exercise or an assignment, which states how a kernel with one count and no `launch` is run.
+
+        Such a kernel must be right with those blocks, even if a guess at another size would make it right.
+        """
+        other = self.using()
+        other.launch_is_set = True
         return other
 
     def edited(self, old: str, new: str, *, name: str) -> Self:
@@ -98,7 +109,8 @@ class Recipe(Program):
 
     @property
     def request(self) -> Request:
-        return Request(self.op, self.dtype, self.inputs, self.per_thread, self.block, self.block_is_chosen, self.kernel)
+        launch = self.per_thread, self.block, self.block_is_chosen
+        return Request(self.op, self.dtype, self.inputs, *launch, self.kernel, self.allows_host_arrays)
 
     @property
     def signature(self) -> str:

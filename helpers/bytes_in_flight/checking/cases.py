@@ -1,6 +1,5 @@
 """The inputs that a kernel is tried on."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +9,7 @@ import numpy as np
 
 from ..building.recipe import Recipe
 from ..language import later, tr, translated
+from ..running import findings
 from ..simulating.phrases import spaced
 from ..spec.op import Sizes
 from ..spec.problem import Problem, array_labels
@@ -25,6 +25,7 @@ LARGE_N = 70_001
 _SHAPES = [(1, 1), (2, 3), (5, 7), (32, 32), (33, 65), (3, 256), (100, 37), (300, 8), (3, 1025), (64, 160), (2, 4100)]
 _MORE_SHAPES = [(1, 2), (2, 1), (3, 2), (4, 4), (8, 8), (1, 33), (33, 1), (31, 33), (64, 32), (2, 255), (2, 257)]
 _MORE_SHAPES += [(2, 1024), (1030, 3), (3, 2048), (3, 2501), (130, 136)]
+_MOST_ASKED = 2**20  # Elements. A larger shape is not a case, and is tried on ordinary values alone.
 _VALUES_SHAPE, _MASKED_SHAPE = (6, 200), (2, 1000)
 
 
@@ -41,10 +42,7 @@ class Case(Problem):
 
     @property
     def setting(self) -> str:
-        sizes = functools.reduce(
-            lambda sizes, last: tr("{sizes} and {last}", sizes=sizes, last=last),
-            (f"{name} = {size}" for name, size in self.sizes.items()),
-        )
+        sizes = findings.setting(self.sizes)
         if self.about:
             return spaced(tr("with {sizes}, and {values}", sizes=sizes, values=translated(self.about)))
         if not any(self.offsets):
@@ -62,7 +60,9 @@ class Case(Problem):
 
 
 class Cases:
-    def __init__(self, recipe: Recipe, seed: int, largest: int = 2**62) -> None:
+    def __init__(self, recipe: Recipe, seed: int, largest: int = 2**62, asked: Sequence[Sizes] = ()) -> None:
+        """Sizes that are `asked` for take the place of the usual ones."""
+        self.asked = asked
         self.op, self.dtype, self.seed, self.largest = recipe.op, recipe.dtype, seed, largest
         self.block, self.tile = recipe.block, recipe.block * recipe.per_thread
         self.is_flat = len(self.op.sizes) == 1
@@ -165,8 +165,7 @@ class Cases:
                 parts = [np.ascontiguousarray(x[start : start + step]) for x in arrays]
                 yield self._case("values", {size: len(parts[0])}, parts)
 
-    def _row_values(self) -> Iterator[Case]:
-        sizes = self.sized(_VALUES_SHAPE).sizes
+    def _row_values(self, sizes: Sizes) -> Iterator[Case]:
         first, *rest = self._ordinary(sizes)
         place = np.arange(first.size).reshape(first.shape)
         kinds = {
@@ -197,9 +196,27 @@ class Cases:
         for shape, shift in itertools.product(shapes, shifts):
             yield self.sized(shape, "offsets", offsets=shift, is_optional=shape not in shapes[-2:])
 
+    def _at_the_asked_sizes(self, group: str) -> Iterator[Case]:
+        small = [sizes for sizes in self.asked if self.op.longest(sizes) <= _MOST_ASKED]
+        if group in ("sizes", "whole"):
+            yield from (self._case(group, sizes, self._ordinary(sizes)) for sizes in small)
+            return
+        for sizes in sorted(small, key=self.op.longest)[:1]:
+            if group == "offsets":
+                yield self._case(group, sizes, self._ordinary(sizes), offsets=(1,) * (self.op.inputs + 1))
+            elif self.op.elementwise:
+                rng, special = np.random.default_rng(self.seed), self._special_values()
+                yield self._case(group, sizes, [rng.choice(special, array.shape(sizes)) for array in self.op.arrays])
+            else:
+                yield from self._row_values(sizes)
+
     def of(self, group: str) -> Iterable[Case]:
+        if self.asked:
+            return self._at_the_asked_sizes(group)
         if group == "whole":
             return [self.whole(1), self.whole(4)]
         if group == "values":
-            return self._elementwise_values() if self.op.elementwise else self._row_values()
+            if self.op.elementwise:
+                return self._elementwise_values()
+            return self._row_values(self.sized(_VALUES_SHAPE).sizes)
         return self._sizes() if group == "sizes" else self._offsets()

@@ -7,25 +7,26 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
+from typing import Any
 
 from ..building import card
 from ..building.diagnostics import UndefinedSymbol
+from ..building.entry import Ambiguous
 from ..building.machine_code import widest_load
 from ..building.recipe import Recipe
 from ..errors import BuildError, InputError, MachineError, unknown
 from ..hardware import harness
 from ..language import later, listed, sentences, tr, translated
-from ..running import plans
 from ..running.virtual import VirtualKernel
 from ..simulating import wording
 from ..simulating.phrases import spaced
 from ..simulating.ptx import Unreadable
-from ..spec.catalog import whole_number
+from ..spec.catalog import as_shapes, whole_number
 from ..spec.fault import Fault
 from ..support import driver, progress, resources
-from . import faults, on_gpu, warnings
+from . import contracts, faults, large_sizes, on_gpu, warnings
 from .cases import GROUPS, Cases
-from .report import Report
+from .report import Coverage, Report
 from .trials import Trials
 
 _WIDE_SHARE = 0.75  # Of each input's bytes. A head or a tail may well be narrow.
@@ -56,17 +57,7 @@ def _too_narrow(trials: Trials, widest: int, wanted: int) -> list[Fault]:
 
 
 def _notes(trials: Trials) -> list[str]:
-    kernel, notes = trials.kernel, []
-    if kernel.plan and kernel.plan.text:
-        notes.append(
-            tr(
-                "It was launched with {plan}. To choose for yourself, define {function}.",
-                plan=kernel.plan.text,
-                function=f"launch{kernel.recipe.signature[:-1]}, cudaStream_t stream)",
-            )
-        )
-    if not kernel.entry.is_kernel and kernel.entry.declaration.name not in ("launch", kernel.recipe.kernel):
-        notes.append(tr("It was launched by {function}.", function=kernel.entry.name))
+    notes = list(contracts.notes(trials.kernel))
     if trials.skipped:
         notes.append(
             tr(
@@ -78,28 +69,52 @@ def _notes(trials: Trials) -> list[str]:
     return notes
 
 
-def _on_the_virtual_gpu(trials: Trials, groups: Sequence[str]) -> Report:
-    recipe = trials.kernel.recipe
+def _faults_in_the_cases(trials: Trials, groups: Sequence[str]) -> tuple[list[Fault], str]:
+    """And what printf said in one of them."""
     for group in groups:
         trials.run_all(trials.cases.of(group))
-    if "sizes" in groups:
-        trials.run_a_large_case()
+    if "sizes" in groups and not trials.cases.asked:
+        trials.run_many_blocks()
+    guesses = contracts.failed_guesses(trials)
     found = faults.gather(trials.done, trials)
     own = [fault for _, fault in found]
     if {"sizes", "whole"} & set(groups) and not trials.is_over and all(fault.kind != "out_of_bounds" for fault in own):
         own += faults.hidden_by_the_compiler(trials)
-    own = faults.miscounted(trials, own)
+    own = faults.miscounted(trials, own) + guesses
     printers = [trial for trial in (*(trial for trial, _ in found), *trials.done) if trial.execution.printed]
-    printed = ""
-    if printers:
-        printed = tr("printf, {setting}:", setting=printers[0].case.setting) + f"\n{printers[0].execution.printout()}"
-    unwise = warnings.gather(trials, passed=not own)
+    if not printers:
+        return own, ""
+    return own, tr("printf, {setting}:", setting=printers[0].case.setting) + f"\n{printers[0].execution.printout()}"
+
+
+def _on_the_virtual_gpu(trials: Trials, groups: Sequence[str]) -> Report:
+    kernel, cases = trials.kernel, trials.cases
+    own, printed = _faults_in_the_cases(trials, groups)
+    small = [trial.case.sizes for trial in trials.done]
+    large = large_sizes.Tried()
+    if not own and cases.asked:
+        large = large_sizes.at_these(kernel, [sizes for sizes in cases.asked if sizes not in small], cases.seed)
+    elif not own and "sizes" in groups:
+        large = large_sizes.at_the_edges(kernel, cases.seed)
+    own += large.faults
+    notes, unwise = _notes(trials), warnings.gather(trials, passed=not own)
+    if not own and "sizes" in groups and not cases.asked:
+        block_notes, block_warnings = contracts.about_the_block(kernel)
+        notes += [*block_notes, *large.limits]
+        unwise += [*block_warnings, *large.warnings]
     if own and (unset := [warning for warning in unwise if warning.kind == "uninitialized"]):
         own = [fault for fault in own if fault.kind != "uninitialized" or fault.line] + unset[:1]
-        unwise = [warning for warning in unwise if warning not in unset]
+    unwise = [warning for warning in unwise if all(warning.kind != fault.kind for fault in own)]
     undecided = bool(own) and all(fault.kind == "unsupported" for fault in own)
-    ran_on = () if undecided else ("cpu",)
-    return Report(recipe.name, tuple(own), 0, ran_on, "", "\n".join(_notes(trials)), tuple(unwise), printed)
+    return Report(
+        kernel.recipe.name,
+        tuple(own),
+        ran_on=() if undecided else ("cpu",),
+        note="\n".join(notes),
+        warnings=tuple(unwise),
+        printed=printed,
+        covered=Coverage.of([*small, *large.whole], large.sampled, is_listed=bool(cases.asked)),
+    )
 
 
 def _and_on_the_gpu(report: Report, trials: Trials, groups: Sequence[str], build: "Future[Path]") -> Report:
@@ -119,25 +134,29 @@ def _and_on_the_gpu(report: Report, trials: Trials, groups: Sequence[str], build
             reason=first_sentence,
         )
     found = tuple(fault for _, fault in faults.gather(done))
-    return dataclasses.replace(report, faults=found, ran_on=(*report.ran_on, "gpu"), note=note.strip())
+    covered = report.covered if report.ran_on else Coverage.of([trial.case.sizes for trial in done], [])
+    return dataclasses.replace(report, faults=found, ran_on=(*report.ran_on, "gpu"), note=note.strip(), covered=covered)
 
 
 def _judge(
-    kernel: VirtualKernel, groups: Sequence[str], seed: int, load_bits: int, gpu_build: "Future[Path] | None"
+    kernel: VirtualKernel, cases: Cases, groups: Sequence[str], load_bits: int, gpu_build: "Future[Path] | None"
 ) -> Report:
     recipe = kernel.recipe
-    if not kernel.plan_is_sound:
-        return Report(recipe.name, (Fault("unsupported", plans.no_sound_plan(recipe)),))
+    if fault := contracts.unknown(kernel):
+        return Report(recipe.name, (fault,))
     with progress.in_background(lambda: kernel.compiled.traced_listing) as disassembly:
-        trials = Trials(kernel, Cases(recipe, seed, kernel.largest_size), strict=groups == ["values"])
+        trials = Trials(kernel, cases, strict=groups == ["values"])
         report = _on_the_virtual_gpu(trials, groups)
         widest = widest_load(disassembly.result())
-    if gpu_build and (report.passed or not report.ran_on):
+    is_beyond_the_cpu = not report.ran_on and any(trial.execution.halted for trial in trials.done)
+    if gpu_build and (report.passed or is_beyond_the_cpu):
         report = _and_on_the_gpu(report, trials, groups, gpu_build)
     if load_bits and report.passed:
         report = dataclasses.replace(report, faults=tuple(_too_narrow(trials, widest, load_bits)))
     tried = [translated(GROUPS[group]) for group in groups]
-    if "values" in groups and recipe.dtype.size == 2 and recipe.op.elementwise and not recipe.op.ranges:
+    if cases.asked:
+        tried = [tr("the shapes that were asked for")]
+    elif "values" in groups and recipe.dtype.size == 2 and recipe.op.elementwise and not recipe.op.ranges:
         tried.append(tr("every half" if recipe.dtype.name == "f16" else "every bf16"))
     return dataclasses.replace(report, load_bits=widest, tried=listed(tried))
 
@@ -145,6 +164,7 @@ def _judge(
 def check(
     kernel: Recipe,
     *,
+    shapes: Any = None,
     load_bits: int = 0,
     offsets: bool = False,
     seed: int = 0,
@@ -153,6 +173,7 @@ def check(
 ) -> Report:
     """Find out whether a kernel, or each of a list, is right. It runs on a virtual GPU, so no fault can do harm.
 
+    `shapes`, one shape or a list, are tried in place of the usual sizes.
     `load_bits` demands loads of that width, and `offsets` adds arrays that are not 16-byte aligned.
     `only` runs one group of cases: "whole" (blocks), "sizes", "values" or "offsets". `gpu=False` leaves out
     the second run, on a real GPU.
@@ -167,13 +188,20 @@ def check(
         raise InputError(tr("load_bits must be 16, 32, 64 or 128, not {given!r}.", given=load_bits))
     groups = [only] if only else ["sizes", "values", "offsets"] if offsets else ["sizes", "values"]
     seed = whole_number("seed", seed, 0, 2**128)
+    asked = [] if shapes is None else as_shapes(shapes)
+    kernel = kernel.using()
+    kernel.allows_host_arrays = True
     with resources.shortages_explained(), contextlib.ExitStack() as stack:
         try:
             gpu_build = None
-            if gpu and not card.obstacle():
+            if gpu and not card.obstacle() and not kernel.entry.takes_host_arrays:
                 build = functools.partial(harness.build, kernel, driver.architecture())
                 gpu_build = stack.enter_context(progress.in_background(build))
-            return _judge(stack.enter_context(VirtualKernel(kernel)), groups, seed, load_bits, gpu_build)
+            virtual = stack.enter_context(VirtualKernel(kernel))
+            cases = Cases(kernel, seed, virtual.largest_size, [virtual.sizes_for(shape) for shape in asked])
+            return _judge(virtual, cases, groups, load_bits, gpu_build)
+        except Ambiguous as error:
+            fault = Fault("unsupported", str(error))
         except UndefinedSymbol as error:
             fault = Fault("unsupported" if error.is_in_a_library else "compile", str(error))
         except BuildError as error:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..building.recipe import Recipe
 from ..language import later, tr, translated
+from ..running import findings
 from ..simulating import wording
 from ..simulating.device import Settings
 from ..simulating.execution import Incident
@@ -128,7 +129,8 @@ def _shrunk(trials: Trials, trial: Trial, cause: Cause) -> Trial:
     sized = [other.case.n for other in trials.done if other.case.group == "sizes" and other.case.n < trial.case.n]
     passing = max(sized, default=trial.case.n)
     cost = trial.execution.ticks * math.log2(max(2, trial.case.n - passing))
-    if not trials.cases.is_flat or trial.case.group != "sizes" or cost > _SHRINKING_TICKS or "whole" in cause:
+    can_shrink = trials.cases.is_flat and not trials.cases.asked and trial.case.group == "sizes"
+    if not can_shrink or cost > _SHRINKING_TICKS or "whole" in cause:
         return trial
     while trial.case.n - passing > 1:
         middle = trials.run(trials.cases.sized((passing + trial.case.n) // 2))
@@ -179,7 +181,7 @@ def miscounted(trials: Trials, found: Sequence[Fault]) -> list[Fault]:
             continue
         takes_vectors = any(one.is_pointer and one.type[-1][-1] in "24" for one in trials.kernel.entry.parameters)
         misfit = Fault(
-            "compile",
+            "unsupported",
             tr(
                 "The parameters do not fit {op}: {meaning}, and it is given the number of elements. "
                 "They must be {signature}, under any names, with any n from 1 up.",
@@ -198,13 +200,17 @@ def hidden_by_the_compiler(trials: Trials) -> list[Fault]:
     """Overruns that the source makes and the optimized code does not, as when a load is moved inside a later test."""
     cases, done = trials.cases, []
     shapes = [1, 7, cases.tile + 1, 4 * cases.tile] if cases.is_flat else [(2, 3), (5, 7), (33, 65)]
-    if any(trial.case.group == "whole" for trial in trials.done):
+    if cases.asked:
+        tried = [trial.case for trial in trials.done[:1]]
+    elif any(trial.case.group == "whole" for trial in trials.done):
         tried = [cases.whole(1)]
     else:
         tried = [cases.sized(shape) for shape in shapes if np.prod(shape) <= cases.largest]
     with contextlib.suppress(Unreadable), trials.kernel.as_written() as kernel:
         for case in tried:
             result = kernel.run(case, Settings(budget=_AS_WRITTEN_TICKS))
+            if findings.failed_guess(kernel, result.execution):
+                continue
             result.execution.incidents = result.execution.saw(Kind.OUT_OF_BOUNDS)
             result.execution.faults, result.execution.halted = [], False
             done.append(Trial(kernel.recipe, case, result))

@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..errors import InputError, KernelError, unknown
+from ..errors import InputError, KernelError, NeedsGPU, unknown
 from ..estimating.estimator import Estimator
 from ..estimating.measures import MEASURES, Count, Counter
 from ..language import later, sentences, tr, translated
@@ -60,9 +60,10 @@ class Outcome:
 
 def counted(estimator: Estimator, shape: Shape) -> Counter:
     """Raises KernelError for a kernel that is wrong at this shape, or that saves by leaving work undone."""
-    if doubt := estimator.doubt(shape):
-        raise doubt
-    counter = Counter(estimator, shape, find_card(CARD))
+    card = find_card(CARD)
+    if unchecked := estimator.verify(shape, card):
+        raise NeedsGPU(unchecked)
+    counter = Counter(estimator, shape, card)
     if (share := counter.traffic().value) < _LEAST_TRAFFIC:
         raise KernelError(
             tr(

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..hardware import harness
 from ..language import tr
-from ..running.virtual import Result, VirtualKernel
+from ..running.result import Result
+from ..running.virtual import VirtualKernel
 from ..simulating.execution import Execution
 from ..simulating.layout import State
 from ..simulating.phrases import spaced

@@ -2,11 +2,14 @@
 
 import dataclasses
 import html
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from ..language import listed, tr
+from ..language import listed, sentences, tr
+from ..running.edges import spelled
 from ..spec.fault import Fault
+from ..spec.op import Sizes
 
 
 class Verdict:
@@ -28,6 +31,47 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """The sizes that a verdict rests on."""
+
+    ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # The least and the most of each size.
+    sampled: tuple[Sizes, ...] = ()  # At these, only some of the blocks ran.
+    shapes: tuple[Sizes, ...] = ()  # Every one, where they were asked for by name.
+
+    @classmethod
+    def of(cls, whole: Sequence[Sizes], sampled: Sequence[Sizes], is_listed: bool = False) -> "Coverage":
+        tried = list({tuple(sizes.values()): sizes for sizes in (*whole, *sampled)}.values())
+        lengths = {size: [sizes[size] for sizes in tried] for size in (tried[0] if tried else ())}
+        ranges = {size: (min(own), max(own)) for size, own in lengths.items()}
+        return cls(ranges, tuple(sampled), tuple(tried) if is_listed else ())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "ranges": {size: list(bounds) for size, bounds in self.ranges.items()},
+            "sampled": [dict(sizes) for sizes in self.sampled],
+        }
+
+    def __str__(self) -> str:
+        if not self.ranges:
+            return ""
+        parts = [spelled(sizes) for sizes in self.shapes] or [
+            tr("{size} = {low:,}" if low == high else "{size} from {low:,} to {high:,}", size=size, low=low, high=high)
+            for size, (low, high) in self.ranges.items()
+        ]
+        text = tr("Sizes tried: {sizes}.", sizes=listed(parts))
+        if not self.sampled:
+            return text
+        sampling = tr(
+            "At {first}, only a sample of the blocks ran."
+            if len(self.sampled) == 1
+            else "At {count} large sizes, from {first} up, only a sample of the blocks ran.",
+            first=spelled(self.sampled[0]),
+            count=len(self.sampled),
+        )
+        return sentences(text, sampling)
+
+
+@dataclass(frozen=True)
 class Report(Verdict):
     name: str
     faults: tuple[Fault, ...]
@@ -37,6 +81,7 @@ class Report(Verdict):
     note: str = ""
     warnings: tuple[Fault, ...] = ()  # Legal, but unwise.
     printed: str = ""  # By the kernel's printf, in one case.
+    covered: Coverage = Coverage()
 
     @property
     def passed(self) -> bool:
@@ -45,6 +90,12 @@ class Report(Verdict):
     @property
     def places(self) -> str:
         return tr("CPU and the GPU") if len(self.ran_on) > 1 else "".join(self.ran_on).upper()
+
+    def demanding(self, kinds: Sequence[str]) -> "Report":
+        """The verdict where these kinds of warning are faults."""
+        faults = tuple(warning for warning in self.warnings if warning.kind in kinds)
+        warnings = tuple(warning for warning in self.warnings if warning not in faults)
+        return dataclasses.replace(self, faults=self.faults + faults, warnings=warnings)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -55,6 +106,7 @@ class Report(Verdict):
             "ran_on": list(self.ran_on),
             "note": self.note,
             "printed": self.printed,
+            "covered": self.covered.to_json(),
         }
 
     def __repr__(self) -> str:
@@ -71,7 +123,7 @@ class Report(Verdict):
         else:
             verdict = "✗ " + tr("{name} is not right yet.", name=self.name)
         lines = [verdict, *map(str, self.faults), *(tr("Warning: {warning}", warning=one) for one in self.warnings)]
-        return "\n".join(filter(None, [*lines, self.note, self.printed.rstrip()]))
+        return "\n".join(filter(None, [*lines, str(self.covered), self.note, self.printed.rstrip()]))
 
 
 @dataclass(frozen=True)
@@ -85,12 +137,12 @@ class Reports(Verdict):
         return all(self.reports)
 
     def __repr__(self) -> str:
-        passing: dict[str, list[str]] = {}
+        passing: dict[tuple[str, str], list[str]] = {}
         for report in self.reports:
             if report and not report.warnings:
-                passing.setdefault(report.places, []).append(report.name)
+                passing.setdefault((report.places, str(report.covered)), []).append(report.name)
         lines = [
-            "✓ " + tr("Passed on the {places}: {names}.", places=places, names=listed(names))
-            for places, names in passing.items()
+            "✓ " + sentences(tr("Passed on the {places}: {names}.", places=places, names=listed(names)), covered)
+            for (places, covered), names in passing.items()
         ]
         return "\n".join([*lines, *(repr(report) for report in self.reports if report.warnings or not report)])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..building.recipe import Recipe
-from ..running.virtual import Result, VirtualKernel
+from ..running.result import Result
+from ..running.virtual import VirtualKernel
 from ..simulating.device import PATIENCE, Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import Kind, State
@@ -114,15 +115,11 @@ class Trials:
             self.done.append(trial)
             self.is_over = trial.execution.halted
 
-    def run_a_large_case(self) -> None:
-        """One with hundreds of blocks or, where the grid has stopped growing, with more elements than threads."""
+    def run_many_blocks(self) -> None:
+        """One case with hundreds of blocks, for a kernel that has not had one yet."""
         largest = max(self.done, key=lambda trial: trial.case.n, default=None)
         if not self.cases.is_flat or not largest or largest.case.n != LARGE_N or not largest.execution.launches:
             return
-        launch = largest.execution.launches[0][1]
-        threads = launch.blocks * launch.threads
-        n = LARGE_N * _MANY_BLOCKS // launch.blocks
-        if threads > 2 * LARGE_N:
-            n = threads * (16 // self.cases.dtype.size) + LARGE_N
+        n = LARGE_N * _MANY_BLOCKS // largest.execution.launches[0][1].blocks
         if n > LARGE_N:
             self.run_all([self.cases.sized(min(n, _LARGEST_N) | 3)])

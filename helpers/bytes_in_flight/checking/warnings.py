@@ -1,10 +1,8 @@
 """What is legal, and gives the right answer here, but is unwise."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 
-from ..building.entry import LAUNCH
 from ..building.parameters import ROWS, STREAM
 from ..language import sentences, tr, translated
 from ..running.virtual import VirtualKernel
@@ -12,9 +10,7 @@ from ..simulating import wording
 from ..simulating.device import Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import Kind
-from ..simulating.legality import LARGEST_GRID
 from ..simulating.phrases import spaced
-from ..spec import accuracy
 from ..spec.fault import Fault
 from ..spec.op import CourseOp, Sizes
 from ..spec.problem import array_labels
@@ -24,7 +20,6 @@ _MOST_READS = 16  # Of each element. Three passes over a row are ordinary.
 _PROBE_TICKS = 10**8
 # A size at which no index overflows, one past what an int holds, and one past an unsigned.
 _COUNTS = (2**24, 2**31 + 2**24, 2**32 + 2**24)
-_LONG_ROW, _TALL = 2**16, 2**16
 
 
 def _repeated_work(trials: Sequence[Trial]) -> Iterator[Fault]:
@@ -55,14 +50,15 @@ def _repeated_work(trials: Sequence[Trial]) -> Iterator[Fault]:
         yield Fault("repeated_work", text + trial.recipe.source.quoted(line), line)
         return
     for label, array in zip(case.labels, case.inputs, strict=False):
-        reads = traffic[label].loaded.sum() / array.itemsize / max(array.size, out) if label in traffic else 0
-        if reads > _MOST_READS and len(op.sizes) <= 2:
+        loads = traffic[label].loaded.sum() / array.itemsize if label in traffic else 0
+        # A small array, such as a matrix-vector product's vector, is rightly read once for each element of a large one.
+        if loads > _MOST_READS * op.longest(case.sizes) and len(op.sizes) <= 2:
             text = tr(
                 "{setting}, each element of {array} is read about {times:,.0f} times. "
                 "Have the threads divide that work, and share its result.",
                 setting=case.setting,
                 array=label,
-                times=reads,
+                times=loads / array.size,
             )
             yield Fault("repeated_work", spaced(text))
             return
@@ -72,7 +68,11 @@ def _wrong_in_place(trials: Trials) -> Iterator[Fault]:
     op, recipe = trials.kernel.op, trials.kernel.recipe
     if not op.elementwise or op.output_dtype or op.starts_at_zero or trials.kernel.entry.overwritten:
         return
-    case = trials.cases.sized(min(2 * trials.cases.tile + 3, trials.cases.largest))
+    # A size that has passed, so that a fault here can only come from working in place.
+    passed = [trial.case for trial in trials.done if trial.case.group in ("sizes", "whole")]
+    if not passed:
+        return
+    case = min(passed, key=lambda one: abs(one.n - 4 * trials.cases.tile - 1))
     for position in range(op.inputs):
         trial = trials.run(dataclasses.replace(case, in_place=position))
         if not trial.is_right:
@@ -104,23 +104,21 @@ def _reach(kernel: VirtualKernel, sizes: Sizes) -> tuple[Execution, float]:
 
 def _overflow(kernel: VirtualKernel) -> Iterator[Fault]:
     op, entry = kernel.op, kernel.entry
-    counts = [" ".join(one.type) for one, role in zip(entry.parameters, entry.roles, strict=True) if role in op.sizes]
-    if (
-        len(op.sizes) > 2
-        or ROWS in entry.roles
-        or (len(op.sizes) == 1 and not re.search("64|long|size_t|ptr", counts[0]))
-    ):
+    if len(op.sizes) > 2 or ROWS in entry.roles or entry.takes_host_arrays:
+        return
+    if len(op.sizes) == 1 and kernel.largest_size < _COUNTS[-1]:
         return  # A 32-bit count is honest: a larger array is refused.
     for columns in (1024, 2**16):  # Many rows, or if a grid cannot be that tall, long ones.
         small, *large = (op.sizes_for((count // columns, columns)) for count in _COUNTS)
         usual, share = _reach(kernel, small)
         for sizes in large:
             execution, reached = _reach(kernel, sizes)
-            if execution.faults or execution.halted or usual.halted or usual.saw(Kind.OUT_OF_BOUNDS):
-                break
             outside = next(
                 (one for one in execution.saw(Kind.OUT_OF_BOUNDS) if one.place.array in array_labels(op)), None
             )
+            # A loop whose index has wrapped round may never end, so a stray access counts even if the run was stopped.
+            if execution.faults or (execution.halted and not outside) or usual.halted or usual.saw(Kind.OUT_OF_BOUNDS):
+                break
             if outside or (share > 0.95 and reached < 0.995 - (1 - share)):
                 line, bits = outside.act.line if outside else None, 31 if sizes is large[0] else 32
                 text = tr(
@@ -149,7 +147,7 @@ def _from_the_source(kernel: VirtualKernel) -> Iterator[Fault]:
             "default_stream", sentences(text, tr("Otherwise it can race with torch's work, and cannot be timed."))
         )
     if entry.passed_over:
-        text = tr("{function} was not called, so the kernel was launched in the usual way.", function=LAUNCH)
+        text = tr("{function} was not called, so the kernel was launched in the usual way.", function=entry.wrapper)
         yield Fault("unused_launch", sentences(text, entry.passed_over))
 
 
@@ -174,32 +172,14 @@ def _lost_digits(trials: Sequence[Trial]) -> Iterator[Fault]:
             return
 
 
-def _beyond_the_cases(trials: Trials) -> Iterator[Fault]:
-    """Matrices that a model may bring, and that a kernel may fairly leave out."""
-    kernel, op = trials.kernel, trials.kernel.op
-    if len(op.sizes) != 2:
-        return
+def _masked_rows(trials: Trials) -> Iterator[Fault]:
+    """Attention masks its scores, but a kernel that is meant for other rows may fairly leave that out."""
+    op = trials.kernel.op
     if isinstance(op, CourseOp) and "masked" in op.notes.advice:
         trial = trials.run(trials.cases.masked())
         if len(trial.wrong):
             text = tr("{setting}, as in attention, it is wrong.", setting=trial.case.setting)
             yield Fault("masked_rows", sentences(text, translated(op.notes.advice["masked"])))
-    if op.works_along_rows and not op.elementwise and kernel.recipe.dtype.size == 2:
-        case = trials.cases.sized((1, _LONG_ROW))
-        long = trials.run(case) if trials.likely_ticks(case) < _PROBE_TICKS else None
-        if long and len(long.wrong) and accuracy.are_close(op, case.inputs, long.result.out, long.wrong):
-            yield Fault(
-                "lost_digits", tr("{setting}, the answers drift. Keep every total in float.", setting=case.setting)
-            )
-    if kernel.recipe.launches_itself and ROWS not in kernel.entry.roles:
-        execution = kernel.sample(op.sizes_for((_TALL, 8)), Settings(_PROBE_TICKS, blocks=lambda _: [range(1)]))
-        if any(max(launch.grid[1:]) > LARGEST_GRID[1] for launch in execution.refused):
-            text = tr(
-                "with {rows:,} rows a GPU would refuse the launch, since a grid's y and z end at 65,535. "
-                "Take the row from blockIdx.x, which may reach 2^31 − 1.",
-                rows=_TALL,
-            )
-            yield Fault("tall_grid", text)
 
 
 def gather(trials: Trials, passed: bool) -> list[Fault]:
@@ -211,5 +191,8 @@ def gather(trials: Trials, passed: bool) -> list[Fault]:
         found += [wording.early_return(one, kernel.recipe.source) for one in returns]
         found += [*_repeated_work(done), *_lost_digits(done)]
         if not any(warning.kind == "repeated_work" for warning in found):
-            found += [*_wrong_in_place(trials), *_overflow(kernel), *_beyond_the_cases(trials)]
+            found += _wrong_in_place(trials)
+        if not trials.cases.asked and not any(warning.kind == "repeated_work" for warning in found):
+            with kernel.afresh() as own:
+                found += [*_masked_rows(trials), *_overflow(own)]
     return list({warning.kind: warning for warning in reversed(found)}.values())[::-1]

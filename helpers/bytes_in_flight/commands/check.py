@@ -14,6 +14,12 @@ def kernel_of(options: Namespace) -> Kernel:
 
 
 def run(options: Namespace) -> int:
-    report = check(kernel_of(options), load_bits=options.load_bits, offsets=options.offsets, seed=options.seed)
+    report = check(
+        kernel_of(options),
+        shapes=options.shape,
+        load_bits=options.load_bits,
+        offsets=options.offsets,
+        seed=options.seed,
+    )
     print(json.dumps(report.to_json()) if options.json else report)
     return 0 if report.passed else 1

@@ -1,12 +1,20 @@
+import dataclasses
 import json
 from argparse import Namespace
 
+from ..estimating.verifying import WrongKernel
 from ..showing.profiles import profile
 from .check import kernel_of
 from .predict import chosen_card
 
 
 def run(options: Namespace) -> int:
-    found = profile(kernel_of(options), options.shape, chosen_card(options) or "H100")
+    kernel = kernel_of(options)
+    try:
+        found = profile(kernel, options.shape, chosen_card(options) or "H100")
+    except WrongKernel as error:
+        faults = [dataclasses.asdict(fault) for fault in error.faults]
+        print(json.dumps({"kernel": kernel.name, "faults": faults, "warning": str(error)}) if options.json else error)
+        return 1
     print(json.dumps(found.to_json()) if options.json else found)
-    return 1 if found.warning else 0
+    return 0

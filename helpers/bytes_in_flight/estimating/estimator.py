@@ -5,27 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..building.recipe import Recipe
-from ..errors import InputError, KernelError, NeedsGPU
-from ..language import sentences, tr
-from ..running import on_cpu, plans
+from ..errors import InputError, NeedsGPU
+from ..language import tr, translated
+from ..running import guessing
 from ..running.virtual import VirtualKernel, compiled_for
-from ..simulating.device import Settings
 from ..simulating.ptx import Unreadable
-from ..spec import accuracy
 from ..spec.cards import Card
 from ..spec.catalog import Shape, shape_name
-from ..spec.op import Op
-from ..spec.problem import ordinary
 from ..support import progress
-from . import advice, lines, timing
+from . import advice, lines, timing, verifying
 from .hardware import Fitted, Hardware
 from .lines import Costs
 from .observing import Observation, observe
 from .timing import Timing
-
-_LARGEST_BYTES = 2**38
-_MOST_TRIED = 2**18  # Elements.
-_TRIAL_TICKS = 6 * 10**8  # A kernel that needs more is estimated untried.
 
 
 @dataclass(frozen=True)
@@ -53,23 +45,26 @@ def timed(
     return copying + sum(one.us for one in timings), timings
 
 
-def _smaller(op: Op, shape: Shape) -> Shape:
-    """One that is ragged where `shape` is, and square if it is. Rows keep their length where the op works on rows."""
-    rows, columns = shape
-    if rows * columns <= _MOST_TRIED // 4:
-        return shape
-    if op.works_along_rows and columns <= _MOST_TRIED:
-        step = 1 << max(0, min(5, (_MOST_TRIED // columns).bit_length() - 1))
-        return min(rows, step + rows % step), columns
-    if len(op.sizes) == 1:
-        return 1, min(rows * columns, 2**16 + rows * columns % 2**16)
-    return min(rows, 256 + rows % 256), min(columns, 256 + columns % 256)
+def _require_room(recipe: Recipe, shape: Shape, card: Card) -> None:
+    needed = recipe.op.bytes_moved(recipe.dtype, shape)
+    if recipe.entry.overwritten:
+        needed -= recipe.op.output.count(recipe.op.sizes_for(shape)) * recipe.dtype.size
+    if card.memory_gib and needed > card.memory_gib * 2**30:
+        raise InputError(
+            tr(
+                "At {shape} the arrays take {needed:,.1f} GiB, and the {card} has {memory:,.0f}. Use a smaller shape.",
+                shape=shape_name(shape),
+                needed=needed / 2**30,
+                card=translated(card.name),
+                memory=card.memory_gib,
+            )
+        )
 
 
 class Estimator:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.compiled = recipe, compiled_for(recipe)
-        self._tried: set[Shape] = set()
+        self._verified: dict[Shape, bool] = {}
 
     @contextlib.contextmanager
     def _kernel(self) -> Iterator[VirtualKernel]:
@@ -78,7 +73,7 @@ class Estimator:
                 with VirtualKernel(self.recipe, self.compiled) as kernel:
                     if not kernel.plan_is_sound:
                         raise InputError(
-                            tr("{name}: {reason}", name=self.recipe.name, reason=plans.no_sound_plan(self.recipe))
+                            tr("{name}: {reason}", name=self.recipe.name, reason=guessing.no_sound_launch(self.recipe))
                         )
                     yield kernel
                 listing.exception()  # Let it finish, for the next use. Whoever reads it meets its error.
@@ -87,53 +82,23 @@ class Estimator:
                 tr("Only a GPU can time {name}: the virtual GPU cannot read {what}.", name=self.recipe.name, what=what)
             ) from None
 
-    def _require_right(self, kernel: VirtualKernel, shape: Shape) -> None:
-        op, dtype, name = kernel.op, self.recipe.dtype, self.recipe.name
-        problem = ordinary(op, dtype, shape)
-        result = on_cpu.sound_result(kernel, problem, Settings(budget=_TRIAL_TICKS, prints=0))
-        if not len(wrong := accuracy.wrong_elements(op, dtype, problem.inputs, result.out)):
-            return
-        cure = tr("Run bif.check on it, or `bif check`.")
-        if kernel.entry.passed_over:
-            cure = sentences(tr("Its own launch was not called."), kernel.entry.passed_over)
-        elif not op.elementwise and accuracy.are_close(op, problem.inputs, result.out, wrong):
-            cure = tr("They are close. Keep every total in float, and check that each element counts exactly once.")
-        raise KernelError(
-            tr(
-                "{name} gets {wrong:,} of {total:,} elements wrong at {shape}, on the virtual GPU. {cure}",
-                name=name,
-                wrong=len(wrong),
-                total=result.out.size,
-                shape=shape_name(shape),
-                cure=cure,
-            )
+    def verify(self, shape: Shape, card: Card) -> str:
+        """Raises WrongKernel if it is wrong at this shape. Returns a warning if its answers could not be checked."""
+        _require_room(self.recipe, shape, card)
+        if shape not in self._verified:
+            with self._kernel() as kernel:
+                self._verified[shape] = verifying.verify(kernel, shape)
+        if self._verified[shape]:
+            return ""
+        return tr(
+            "The virtual GPU could not check {name}'s answers at {shape}, or at a smaller shape of its kind.",
+            name=self.recipe.name,
+            shape=shape_name(shape),
         )
 
-    def doubt(self, shape: Shape) -> KernelError | None:
-        """What goes wrong in a whole run on a smaller shape of the same kind. A sample cannot show a wrong answer."""
-        if (small := _smaller(self.recipe.op, shape)) not in self._tried:
-            with self._kernel() as kernel, contextlib.suppress(NeedsGPU):
-                try:
-                    self._require_right(kernel, small)
-                except KernelError as error:
-                    return error
-            self._tried.add(small)
-        return None
-
     def observe(self, shape: Shape, card: Card) -> Observation:
-        if self.recipe.op.bytes_moved(self.recipe.dtype, shape) > _LARGEST_BYTES:
-            raise InputError(
-                tr("{shape} needs over 256 GiB, which no card has. Use a smaller shape.", shape=shape_name(shape))
-            )
         with self._kernel() as kernel:
-            if max(kernel.op.sizes_for(shape).values()) > kernel.largest_size:
-                raise InputError(
-                    tr(
-                        "{name}'s count cannot hold {shape}. Make it an int64_t.",
-                        name=self.recipe.name,
-                        shape=shape_name(shape),
-                    )
-                )
+            kernel.sizes_for(shape)
             return observe(kernel, shape, card.sms)
 
     def estimate(self, shape: Shape, card: Card, is_warm: bool = False) -> Estimate:

@@ -1,7 +1,6 @@
 """Ask for timings and get a table, whether they are measured now or replayed."""
 
 import functools
-import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from ..language import later, tr
 from ..running import course_kernels
 from ..running.baselines import TorchKernel
 from ..running.kernel import Kernel
-from ..spec.catalog import Shape, as_shape, shape_name
+from ..spec.catalog import Shape, as_shape, as_shapes, shape_name
 from ..spec.results import ESTIMATE, Gpu, Row
 from ..spec.table import Table, with_speedups
 from ..support import progress
@@ -37,14 +36,6 @@ def as_kernels(kernels: Any) -> list[AnyKernel]:
                 tr("{kernel!r} is not a kernel. Use one such as bif.add_f32, or make one with %%cuda.", kernel=kernel)
             )
     return listed
-
-
-def _is_one_shape(shapes: Any) -> bool:
-    return (
-        not isinstance(shapes, Iterable)
-        or isinstance(shapes, str)
-        or (isinstance(shapes, tuple) and len(shapes) == 2 and isinstance(shapes[0], numbers.Integral))
-    )
 
 
 def _measure(kernels: Sequence[AnyKernel], shape: Shape, mode: str, memory: str) -> list[Row]:
@@ -95,10 +86,7 @@ def benchmark(
     if memory == "pinned" and (mode not in ("cold", "warm") or any(isinstance(k, TorchKernel) for k in contenders)):
         raise InputError(tr("Pinned memory works in cold or warm mode, and not with torch's own kernels."))
     source = backend.current(replay)
-    shapes = source.gpu.big_shape if shapes is None else shapes
-    shapes = [as_shape(shape) for shape in ([shapes] if _is_one_shape(shapes) else shapes)]
-    if not shapes:
-        raise InputError(tr("The list of shapes is empty. Give at least one, such as [(4096, 4096)]."))
+    shapes = as_shapes(source.gpu.big_shape if shapes is None else shapes)
     if memory == "pinned" and any(12 * rows * columns > _MOST_PINNED_BYTES for rows, columns in shapes):
         raise InputError(tr("That shape would lock over 1 GiB of host memory. Use 8192×8192 or less."))
 

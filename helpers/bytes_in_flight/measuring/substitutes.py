@@ -84,8 +84,7 @@ class _Answerer:
                 raise NeedsGPU(
                     tr("{name} starts before the last launch ends, which the model does not cover.", name=part.name)
                 )
-            if doubt := estimator.doubt(shape):
-                raise doubt
+            estimator.verify(shape, self.card)
             estimate = estimator.estimate(shape, self.card, is_warm=mode == "warm")
             us += estimate.us + _EXTRA_US[mode] * len(estimate.timings)
             if part is kernel and kernel.op.elementwise and not kernel.launches_itself:
@@ -97,6 +96,7 @@ class _Answerer:
         return {"us": float(f"{us:.4g}"), "spread": math.nan, "resident": resident}
 
     def _count(self, kernel: Kernel, shape: Shape) -> Row:
+        self.estimator(kernel).verify(shape, self.card)
         estimate = self.estimator(kernel).estimate(shape, self.card)
         whole = lines.total(estimate.lines)
         return {

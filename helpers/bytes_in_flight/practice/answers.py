@@ -80,7 +80,8 @@ def _for_a_kernel(name: str, kernel: Kernel, exercise: KernelExercise) -> Result
             False,
             tr("✗ This exercise asks for {options}. Put that on the %%cuda line, and run it again.", options=options),
         )
-    report = checker.check(kernel, offsets=exercise.offsets)
+    kernel = kernel.as_set()
+    report = checker.check(kernel, offsets=exercise.offsets).demanding(exercise.demands)
     if not report:
         slips = dict.fromkeys(exercise.slips.get(fault.kind, "") for fault in report.faults)
         return Result(

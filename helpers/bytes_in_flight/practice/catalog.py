@@ -24,6 +24,7 @@ class KernelExercise(Exercise):
     goals: tuple[Goal, ...] = ()  # From the easiest up.
     shape: Shape = (8192, 8192)  # Where they are counted, and the time is taken.
     offsets: bool = False
+    demands: tuple[str, ...] = ()  # The kinds of warning that count as faults here.
     slips: Mapping[str, str] = field(default_factory=dict)  # By the kind of fault: its likely cause here.
 
 
@@ -148,6 +149,7 @@ EXERCISES: dict[str, Exercise] = {
         later("Save a pass over long rows"),
         "softmax",
         shape=(1024, 65536),
+        demands=("masked_rows",),
         goals=(
             Goal("traffic", 1.5, later("Find the largest value and the total in the same loop.")),
             Goal("in_flight_kib", 24, later("Let each lap of a loop load several elements before it uses any.")),

@@ -9,8 +9,10 @@ from ..building.source import Source
 from ..errors import InputError, unknown
 from ..language import later, tr
 from ..spec.catalog import COURSE_OPS, DTYPES, FUSED_OPS, OPS, VARIANTS, Op, find_op, steps_of
+from . import plans
 from .baselines import TorchKernel
 from .kernel import Kernel
+from .plans import Plan
 
 ALL_VARIANTS = [*VARIANTS, *(f"{dtype}_{kind}" for dtype in DTYPES for kind in ("tuned", "torch"))]
 NAMES = {f"{op}_{variant}": (op, variant) for op in (*COURSE_OPS, *FUSED_OPS) for variant in ALL_VARIANTS}
@@ -46,6 +48,10 @@ class VariantKernel(TwoInputKernel):
 
     def body(self) -> str:
         return Source(glue(self.op), "glue").flattened() + "\n" + super().body()
+
+    def _plan(self) -> Plan:
+        """The variants are written for the default launch, so it need not be tried first."""
+        return plans.candidates(self, plans.Uses())[0]
 
 
 class TunedKernel(TwoInputKernel):

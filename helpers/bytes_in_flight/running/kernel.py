@@ -8,10 +8,11 @@ from ..building.recipe import Recipe
 from ..errors import InputError
 from ..hardware.launching import Loaded
 from ..language import tr
+from ..simulating.ptx import Unreadable
 from ..spec.launch import Launch
 from ..spec.op import OUT, Sizes
 from ..spec.problem import Problem
-from . import on_cpu, plans
+from . import guessing, on_cpu, plans
 from .plans import Plan
 from .virtual import VirtualKernel
 
@@ -50,12 +51,15 @@ class Kernel(Recipe):
     def _plan(self) -> Plan | None:
         if not self.entry.is_kernel:
             return None
-        if len(candidates := plans.candidates(self)) == 1:
-            return candidates[0]
-        with VirtualKernel(self) as trial:
-            if not trial.plan_is_sound:
-                raise InputError(tr("{name}: {problem}", name=self.name, problem=plans.no_sound_plan(self)))
-            return trial.plan
+        try:
+            with VirtualKernel(self) as trial:
+                if not trial.plan_is_sound:
+                    raise InputError(tr("{name}: {problem}", name=self.name, problem=guessing.no_sound_launch(self)))
+                return trial.plan
+        except Unreadable:
+            if not plans.is_flat(self):
+                raise
+            return plans.candidates(self, plans.Uses())[0]
 
     def _loaded(self) -> tuple[Loaded, Callable[[Sizes], Launch | None]]:
         """The build for torch's current device, and the launch for given sizes."""
@@ -90,8 +94,6 @@ class Kernel(Recipe):
         sizes = tensors.check_layout(self.name, self.op, inputs, out, self.dtype, self.align)
         if out is None:
             out = tensors.new_output(self.op, self.dtype, sizes, inputs[0])
-            if out.is_cpu:
-                out.fill_(torch.nan)
         else:
             torch.autograd.graph.increment_version(out)  # Or autograd would trust a stale saved value.
         if not all(sizes.values()):

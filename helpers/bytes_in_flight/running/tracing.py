@@ -27,7 +27,7 @@ def with_short_names(recipe: Recipe, accesses: list[WarpAccess]) -> list[WarpAcc
 def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp: int = 0) -> list[WarpAccess]:
     """Only that block runs, on arrays of ordinary positive values."""
     sizes = recipe.op.sizes_for(shape or _USUAL_SHAPE)
-    if max(array.count(sizes) for array in (*recipe.op.arrays, recipe.op.output)) > 2**36:
+    if recipe.op.longest(sizes) > 2**36:
         raise InputError(tr("That shape is larger than any GPU's memory. Give one of up to 2^36 elements."))
     settings = Settings(
         PATIENCE // 3,

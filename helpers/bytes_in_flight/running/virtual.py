@@ -5,44 +5,41 @@ import functools
 import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ..building import call
+from ..building.entry import Entry
 from ..building.parameters import STREAM
 from ..building.recipe import Recipe
+from ..errors import InputError
 from ..language import tr
 from ..simulating import host
 from ..simulating.calls import GIVEN_STREAM
 from ..simulating.compiled import Compiled, compile_source
 from ..simulating.device import PATIENCE, Device, Settings
 from ..simulating.execution import Execution
-from ..simulating.layout import Kind, State
+from ..simulating.layout import State
 from ..simulating.memory import Buffer
 from ..simulating.ptx import Variable
 from ..simulating.runtime import Runtime
-from ..spec import accuracy
+from ..spec.catalog import Shape, shape_name
 from ..spec.dtypes import DTYPES
 from ..spec.fault import Fault
 from ..spec.launch import Launch
 from ..spec.op import OUT, Sizes
-from ..spec.problem import Problem, array_labels, ordinary
-from . import plans
+from ..spec.problem import Problem, array_labels
+from . import guessing
+from .guessing import Guesser
 from .plans import Plan
+from .result import Result
 
 _HOST_SECONDS = 10
 _MOST_HOST_CALLS = 20_000
-_TRIAL_SHAPES = ((64, 128), (288, 32), (37, 75), (3, 600))
-
-
-@dataclass(frozen=True)
-class Result:
-    execution: Execution
-    out: np.ndarray
-    states: np.ndarray  # Of each element of `out`, flat.
-    inputs_after: tuple[np.ndarray, ...]
+_MOST_HOST_ELEMENTS, _WIDEST_ELEMENT_BYTES = 2**21, 4
+_LARGEST_BYTES = 2**38
+_UNSET_BYTE = 0xFF
 
 
 def compiled_for(recipe: Recipe) -> Compiled:
@@ -54,16 +51,22 @@ def compiled_for(recipe: Recipe) -> Compiled:
 class VirtualKernel:
     """Use it in a `with`, since host code runs in a child process."""
 
-    def __init__(self, recipe: Recipe, compiled: Compiled | None = None, plan: Plan | None = None) -> None:
-        self.recipe, self.entry, self.op = recipe, recipe.entry, recipe.op
+    def __init__(
+        self, recipe: Recipe, compiled: Compiled | None = None, plan: Plan | None = None, entry: Entry | None = None
+    ) -> None:
+        """`entry` gives the parameters other roles than the recipe does."""
+        self.recipe, self.entry, self.op = recipe, entry or recipe.entry, recipe.op
         self.compiled = compiled or compiled_for(recipe)
         self.device = Device(self.compiled)
-        self.plan_is_sound = True
         self._stack = contextlib.ExitStack()
         self._runtime: Runtime | None = None
         self._record = 0
+        self._on_host: dict[str, int] = {}
         self._launchers: dict[Plan, Callable[[Sizes], Launch]] = {}
-        self.plan = plan or (self._choose_plan() if self.entry.is_kernel else None)
+        self.plan, self.plan_is_sound = plan, True
+        if self.entry.is_kernel and not plan:
+            guess = self.guesser().guess()
+            self.plan, self.plan_is_sound = guess.plan, guess.is_sound
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +76,11 @@ class VirtualKernel:
 
     def as_written(self) -> "VirtualKernel":
         """The same kernel, compiled with no optimization."""
-        return VirtualKernel(self.recipe, self.compiled.as_written(), self.plan)
+        return VirtualKernel(self.recipe, self.compiled.as_written(), self.plan, self.entry)
+
+    def afresh(self) -> "VirtualKernel":
+        """The same kernel, with variables and host code of its own, which a run that is cut short cannot spoil."""
+        return VirtualKernel(self.recipe, self.compiled, self.plan, self.entry)
 
     @functools.cached_property
     def kernel_name(self) -> str:
@@ -88,20 +95,33 @@ class VirtualKernel:
             ),
         )
 
+    def largest(self, size: str) -> int:
+        """The most that the function's parameter for one of the op's sizes can hold."""
+        pairs = zip(self.entry.parameters, self.entry.roles, strict=True)
+        return min((parameter.largest for parameter, role in pairs if role == size), default=2**62)
+
     @property
     def largest_size(self) -> int:
         """What the function's narrowest count can hold."""
-        sizes = (
-            one.type for one, role in zip(self.entry.parameters, self.entry.roles, strict=True) if role in self.op.sizes
-        )
-        spelling = " ".join(word for words in sizes for word in words)
-        return (
-            2**7 - 1
-            if re.search(r"char|int8", spelling)
-            else 2**15 - 1
-            if re.search(r"short|int16", spelling)
-            else 2**62
-        )
+        return min(map(self.largest, self.op.sizes))
+
+    @property
+    def most_elements(self) -> int:
+        """Of an array that can be tried. Those in the host's memory cannot be phantoms."""
+        return _MOST_HOST_ELEMENTS if self.entry.takes_host_arrays else 2**62
+
+    def sizes_for(self, shape: Shape) -> Sizes:
+        """Refuses a shape that the function could not be called with."""
+        name, sizes = self.recipe.name, self.op.sizes_for(shape)
+        if self.op.bytes_moved(self.recipe.dtype, shape) > _LARGEST_BYTES:
+            raise InputError(
+                tr("{shape} needs over 256 GiB, which no card has. Use a smaller shape.", shape=shape_name(shape))
+            )
+        if any(length > self.largest(size) for size, length in sizes.items()):
+            raise InputError(
+                tr("{name}'s count cannot hold {shape}. Make it an int64_t.", name=name, shape=shape_name(shape))
+            )
+        return sizes
 
     def launch_for(self, sizes: Sizes) -> Launch | None:
         """None where host code chooses."""
@@ -109,36 +129,17 @@ class VirtualKernel:
             self._launchers[self.plan] = self.plan.launcher(self.recipe)
         return self._launchers[self.plan](sizes) if self.plan else None
 
-    def _choose_plan(self) -> Plan:
-        """The first launch that gives right answers with no waste, or else the one that comes nearest."""
-        candidates = plans.candidates(self.recipe)
-        if len(candidates) == 1:
-            return candidates[0]
-        scores = {}
-        for self.plan in candidates:
-            scores[self.plan] = self._score()
-            if all(scores[self.plan]):
-                break
-        best = max(scores, key=scores.__getitem__)
-        self.plan_is_sound = scores[best][0]
-        return best
+    def guesser(self) -> Guesser:
+        trial = self
 
-    def _score(self) -> list[bool]:
-        """First, whether a plain shape has all its output written, and nothing beyond."""
-        covered, right, lean = [], [], []
-        for shape in _TRIAL_SHAPES:
-            problem = ordinary(self.op, self.recipe.dtype, shape)
-            result = self.run(problem, Settings(budget=PATIENCE // 10))
-            execution = result.execution
-            stopped = execution.faults or execution.halted or execution.saw(Kind.OUT_OF_BOUNDS)
-            covered.append(not stopped and State.NEVER_WRITTEN not in result.states)
-            wrong = accuracy.wrong_elements(self.op, self.recipe.dtype, problem.inputs, result.out)
-            right.append(covered[-1] and not len(wrong) and not execution.saw(Kind.RACE))
-            lean.append(not execution.saw(Kind.REPEATED_STORE))
-            if not covered[0]:
-                is_bug = execution.saw(Kind.TIMEOUT, Kind.UNKNOWN, Kind.OVER_BUDGET, Kind.DEADLOCK)
-                return [bool(is_bug), False]
-        return [covered[0], *right, *covered[1:], *lean]
+        def run(plan: Plan, problem: Problem) -> Result:
+            nonlocal trial
+            if trial is self or trial.device.memory.variables:  # A wrong launch may leave a counter astray.
+                trial = VirtualKernel(self.recipe, self.compiled, plan, self.entry)
+            trial.plan = plan
+            return trial.run(problem, Settings(budget=PATIENCE // 10, prints=0))
+
+        return Guesser(self.recipe, guessing.uses_of(self.compiled), run)
 
     def _packed(self, parameter: Variable, value: float, role: str) -> bytes:
         kind = self.entry.parameters[self.entry.roles.index(role)]
@@ -158,7 +159,26 @@ class VirtualKernel:
         parameters = device.program(name).function.parameters
         device.launch(name, launch, [*map(self._packed, parameters, values, self.entry.roles)])
 
-    def _call_host(self, values: list[float]) -> None:
+    @contextlib.contextmanager
+    def _addresses(self, child: host.Host, buffers: Mapping[str, Buffer]) -> Iterator[dict[str, int]]:
+        """Where the host code finds each array. A wrapper that copies them to the GPU gets them in its own memory."""
+        if not self.entry.takes_host_arrays:
+            yield {name: buffer.base for name, buffer in buffers.items()}
+            return
+        if not self._on_host:
+            room = _MOST_HOST_ELEMENTS * _WIDEST_ELEMENT_BYTES
+            self._on_host = {name: child.keep(bytes(room)) for name in buffers}
+        addresses = {name: self._on_host[name] for name in buffers}
+        real = {name: buffer for name, buffer in buffers.items() if not buffer.is_phantom}
+        for name, buffer in real.items():
+            child.write(addresses[name], buffer.data)
+        yield addresses
+        for name, buffer in real.items():
+            data = child.read(addresses[name], buffer.size)
+            is_unset = (data.reshape(-1, buffer.element) == _UNSET_BYTE).all(axis=1).repeat(buffer.element)
+            buffer.write(0, data, np.where(is_unset & (name == OUT), State.NEVER_WRITTEN, State.DEFINED))
+
+    def _call_host(self, sizes: Sizes, buffers: Mapping[str, Buffer]) -> None:
         execution, calls = self.device.execution, iter(range(_MOST_HOST_CALLS))
 
         def answer(name: str, arguments: Sequence[int]) -> int:
@@ -175,11 +195,12 @@ class VirtualKernel:
                 self._record = child.keep(bytes(call.Call()))
             runtime = self._runtime
             runtime.host.handler = answer
-            record = call.make(values, None)
-            record.stream = GIVEN_STREAM
-            runtime.host.write(self._record, bytes(record))
-            status = runtime.host.call(self._record)
-            runtime.synchronize(GIVEN_STREAM if STREAM in self.entry.roles else 0)
+            with self._addresses(runtime.host, buffers) as addresses:
+                record = call.make(call.arguments(self.entry, self.op, sizes, addresses), None)
+                record.stream = GIVEN_STREAM
+                runtime.host.write(self._record, bytes(record))
+                status = runtime.host.call(self._record)
+                runtime.synchronize(GIVEN_STREAM if STREAM in self.entry.roles else 0)
             if status == call.COUNT_TOO_LARGE:
                 self.device.give_up(tr("its count cannot hold this size."))
             elif status and not execution.faults:
@@ -206,19 +227,21 @@ class VirtualKernel:
                         ),
                     )
                 )
-            execution.halted, self._runtime = True, None
+            execution.halted, self._runtime, self._on_host = True, None, {}
             self._stack.close()
 
     def call(self, sizes: Sizes, buffers: Mapping[str, Buffer], values: Sizes | None = None) -> None:
-        addresses = {name: buffer.base for name, buffer in buffers.items()}
-        arguments = call.arguments(self.entry, self.op, values or sizes, addresses)
         if launch := self.launch_for(sizes):
-            self._launch(arguments, launch)
+            addresses = {name: buffer.base for name, buffer in buffers.items()}
+            self._launch(call.arguments(self.entry, self.op, values or sizes, addresses), launch)
         else:
-            self._call_host(arguments)
+            self._call_host(values or sizes, buffers)
 
     @contextlib.contextmanager
-    def _arrays(self, sizes: Sizes, shifts: list[int], filler: np.ndarray | None = None) -> Iterator[dict[str, Buffer]]:
+    def arrays(
+        self, sizes: Sizes, shifts: Sequence[int], fillers: Mapping[str, np.ndarray]
+    ) -> Iterator[dict[str, Buffer]]:
+        """The inputs and the output, by name. One that has a filler is a phantom, which repeats those values."""
         buffers = {}
         try:
             for array, label, shift in zip(
@@ -226,7 +249,7 @@ class VirtualKernel:
             ):
                 size = (self.op.out_dtype(self.recipe.dtype) if array.name == OUT else self.recipe.dtype).size
                 buffers[array.name] = self.device.memory.allocate(
-                    label, array.count(sizes) * size, element=size, shift=shift, filler=filler
+                    label, array.count(sizes) * size, element=size, shift=shift, filler=fillers.get(array.name)
                 )
             yield dict(buffers)
         finally:
@@ -240,7 +263,7 @@ class VirtualKernel:
         names, out_dtype = [array.name for array in op.arrays], op.out_dtype(dtype)
         kinds = [*[dtype] * op.inputs, op.out_dtype(dtype)]
         shifts = [16 + problem.offset(at) * kind.size for at, kind in enumerate(kinds)]
-        with self._arrays(problem.sizes, shifts) as buffers:
+        with self.arrays(problem.sizes, shifts, {}) as buffers:
             for name, array in zip(names, problem.inputs, strict=True):
                 buffers[name].write(0, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
             if problem.in_place is not None:
@@ -258,6 +281,7 @@ class VirtualKernel:
         """Run the blocks that `settings` picks, on well-aligned arrays of any size that hold ordinary values."""
         execution = self.device.begin(settings)
         filler = np.random.default_rng(0).uniform(*values, 4096).astype(self.recipe.dtype.numpy)
-        with self._arrays(sizes, [0] * (self.op.inputs + 1), filler) as buffers:
+        fillers = {array.name: filler for array in (*self.op.arrays, self.op.output)}
+        with self.arrays(sizes, [0] * len(fillers), fillers) as buffers:
             self.call(sizes, buffers)
         return execution

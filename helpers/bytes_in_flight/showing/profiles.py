@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..building.recipe import Recipe
-from ..errors import InputError, NeedsGPU
+from ..errors import InputError
 from ..estimating import lines
 from ..estimating.estimator import Estimate, Estimator
 from ..estimating.lines import Costs
@@ -216,15 +216,12 @@ def profile(kernel: Any, shape: Any = (4096, 4096), gpu: Any = "H100") -> Profil
     """Estimate a kernel's time on a card, with each line's costs, its limit and the change most worth trying.
 
     It needs no GPU, and never uses one. `gpu` is a card's name, its facts as for `predict`, or `bif.gpu()`.
+    A kernel that is wrong at this shape gets no time: the error that is raised gives its faults.
     """
     if not isinstance(kernel, Recipe):
         raise InputError(
             tr("{kernel!r} has no CUDA source to profile. Give a kernel such as bif.add_f32.", kernel=kernel)
         )
     sides, card, estimator = as_shape(shape), find_card(gpu), Estimator(kernel)
-    doubt = estimator.doubt(sides)
-    try:
-        estimate = estimator.estimate(sides, card)
-    except NeedsGPU as error:
-        raise doubt or error from None
-    return Profile(kernel, sides, card, estimate, str(doubt or ""))
+    warning = estimator.verify(sides, card)
+    return Profile(kernel, sides, card, estimator.estimate(sides, card), warning)

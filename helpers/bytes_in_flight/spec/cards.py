@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import math
 import numbers
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +42,7 @@ class Card:
     achievable: float = 0  # The share of peak that a stream of reads and writes reaches.
     basis: str = "datasheet"  # Or "measured" or "calibrated".
     assumption: str = field(default="", compare=False)  # Says so, if the name that was given fits other cards too.
+    memory_gib: float = field(default=0, compare=False)  # Of its largest version, or 0 where that is not known.
 
     def __post_init__(self) -> None:
         for fact in (*FACTS, "clock_mhz"):
@@ -102,6 +104,7 @@ def _from_row(row: dict[str, str]) -> Card:
         arch,
         float(row["achievable"] or usual.achievable * (LEFT_BY_ECC if row["ecc"] else 1)),
         "measured" if row["sources"] == "driver" else basis,
+        memory_gib=max(map(int, re.findall(r"(\d+)GB", f"{row['name']} {row['traits']}"))),
     )
 
 
@@ -207,7 +210,7 @@ def _by_facts(facts: Mapping[str, Any]) -> Card:
 def _from_driver(gpu: Gpu) -> Card:
     """A card that the course has not measured itself takes its achievable share from its own measured ceiling."""
     facts = gpu.peak_gb_per_s, gpu.sms, gpu.threads_per_sm, gpu.l2_bytes / MIB, gpu.clock_mhz, gpu.arch
-    card = Card(short_name(gpu.name), *facts, basis="measured")
+    card = Card(short_name(gpu.name), *facts, basis="measured", memory_gib=gpu.memory_bytes / 2**30)
     known = _with_the_same_facts(card)
     if known and known.basis == "measured":
         return dataclasses.replace(card, achievable=known.achievable)

@@ -2,6 +2,7 @@
 
 import numbers
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,14 +94,24 @@ def as_shape(value: Any) -> Shape:
     """Read a shape from (rows, columns), from "4096x4096", or from an element count."""
     parts = value
     if isinstance(value, str):
-        match = re.fullmatch(r"[(\[]?\s*(\d{1,15})\s*[xX×*,]\s*(\d{1,15})\s*[)\]]?", value.strip())
-        parts = tuple(map(int, match.groups())) if match else ()
+        match = re.fullmatch(r"[(\[]?\s*(?:(\d{1,15})\s*[xX×*,]\s*)?(\d{1,15})\s*[)\]]?", value.strip())
+        parts = tuple(map(int, match.groups("1"))) if match else ()
     elif isinstance(value, numbers.Integral):
         parts = (1, value)
     if not isinstance(parts, tuple | list) or len(parts) != 2:
         raise InputError(tr("{value!r} is not a shape. Give rows and columns, such as 4096x4096.", value=value))
     height, width = (whole_number(tr("Each side of a shape"), part, 1, 2**40) for part in parts)
     return height, width
+
+
+def as_shapes(shapes: Any) -> list[Shape]:
+    """Read one shape, or a list of them."""
+    is_pair = isinstance(shapes, tuple) and len(shapes) == 2 and isinstance(shapes[0], numbers.Integral)
+    is_one = is_pair or isinstance(shapes, str) or not isinstance(shapes, Iterable)
+    found = [as_shape(shape) for shape in ([shapes] if is_one else shapes)]
+    if not found:
+        raise InputError(tr("The list of shapes is empty. Give at least one, such as [(4096, 4096)]."))
+    return found
 
 
 def shape_name(shape: Shape) -> str:

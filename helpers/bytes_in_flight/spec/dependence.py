@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from .op import Op, Sizes
+    from .op import Array, Op, Sizes
 
 # The relative step of a finite difference. It is far below float32's spacing, and far above float64's.
 _STEP = 2.0**-34
@@ -66,26 +66,40 @@ def slope(op: "Op", inputs: Sequence[np.ndarray], directions: Sequence[np.ndarra
     return np.divide(change, _STEP, out=change)
 
 
+def elements_of(array: "Array", sizes: "Sizes", size: str, slices: np.ndarray) -> np.ndarray:
+    """The flat index of each element at these values of one size, in the shape of the smaller array that they make."""
+    shape = array.shape(sizes)
+    sides = [slices if side == size else np.arange(length) for side, length in zip(array.sides, shape, strict=True)]
+    return np.ravel_multi_index(np.ix_(*sides), shape)
+
+
 @functools.lru_cache(256)
-def is_separable(op: "Op") -> bool:
-    """Whether any choice of rows, or of a flat array's elements, gives just its own outputs."""
+def is_sliceable(op: "Op") -> bool:
+    """Whether any choice of values of the first size gives just its own outputs, as some rows of a transpose do."""
     first = op.sizes[0]
     arrays = (*op.arrays, op.output)
-    if not op.arrays[0].sides[0] == op.output.sides[0] == first:
+    if first not in op.output.sides or any(one.sizes.count(first) > (first in one.sides) for one in arrays):
         return False
-    if any(one.sizes.count(first) > (one.sides[0] == first) for one in arrays):
-        return False
-    count = 32
-    halves = np.random.default_rng(0).permutation(count).reshape(2, -1)
+    sizes = dict.fromkeys(op.sizes, _SIDE) | {first: 32}
+    halves = np.random.default_rng(0).permutation(sizes[first]).reshape(2, -1)
     for reach in (2, 1000):  # Some ops mix their rows only where the values are large, as clipping by a norm does.
-        inputs = _sample(op, dict.fromkeys(op.sizes, _SIDE) | {first: count}, reach=reach)
-        whole, *parts = (answer(op, [*map(np.copy, rows_of(op, inputs, rows))]) for rows in (slice(None), *halves))
-        if whole.size % count or any(2 * part.size != whole.size for part in parts):
-            return len(op.sizes) == 1  # The reference has failed, so go by the shapes.
-        expected = whole.reshape(count, -1)[halves].reshape(-1)
-        if not np.allclose(expected, np.concatenate(parts), rtol=1e-3, atol=1e-6, equal_nan=True):
-            return False
+        inputs = _sample(op, sizes, reach=reach)
+        whole = answer(op, [*map(np.copy, inputs)])
+        for half in halves:
+            *places, out_places = (elements_of(array, sizes, first, half) for array in arrays)
+            part = answer(op, [x.take(own) for x, own in zip(inputs, places, strict=True)])
+            if whole.size != op.output.count(sizes) or part.size != out_places.size:
+                return len(op.sizes) == 1  # The reference has failed, so go by the shapes.
+            if not np.allclose(whole[out_places.reshape(-1)], part, rtol=1e-3, atol=1e-6, equal_nan=True):
+                return False
     return True
+
+
+def is_separable(op: "Op") -> bool:
+    """Whether any choice of rows, or of a flat array's elements, gives just its own outputs, as rows too."""
+    first = op.sizes[0]
+    has_rows_first = all(one.sides[0] == first for one in (*op.arrays, op.output) if first in one.sizes)
+    return has_rows_first and is_sliceable(op)
 
 
 @functools.lru_cache(256)

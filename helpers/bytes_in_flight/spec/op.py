@@ -179,6 +179,10 @@ class Op:
                     sizes[name] = length // int(factor or 1)
         return sizes
 
+    def longest(self, sizes: Sizes) -> int:
+        """The number of elements in the largest of its arrays."""
+        return max(array.count(sizes) for array in (*self.arrays, self.output))
+
     def bytes_moved(self, dtype: Dtype, shape: int | Sequence[int]) -> int:
         """Each input is read once and the output is written once."""
         sizes = self.sizes_for(int(shape) if isinstance(shape, numbers.Integral) else shape)

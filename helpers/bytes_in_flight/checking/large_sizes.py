@@ -1,0 +1,132 @@
+"""Try a kernel that is right on small arrays at the large sizes where it could go wrong."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..language import sentences, tr
+from ..running import findings, large
+from ..running.edges import Point, Surveyor
+from ..running.large import Effort, Finding
+from ..running.virtual import VirtualKernel
+from ..spec.fault import Fault
+from ..spec.op import Op, Sizes
+
+# A launch that is refused within these sizes is a fault, since models bring them every day: a vocabulary of 50,257,
+# and a batch of many tokens. Beyond them a refusal is an honest limit, because it never passes for an answer.
+_NEEDED_ELEMENTS, _NEEDED_ROWS, _NEEDED_COLUMNS = 2**24 + 3, 100_003, 50_257
+_LONGEST_ROW = 2**18  # The largest vocabularies in use.
+_ALLOWANCE = 25 * 10**8  # Ticks, for all of the sizes together.
+_AMPLE = Effort(sample=3 * 10**8, whole=10**8, whole_if_needed=12 * 10**8, whole_if_suspect=4 * 10**9)
+_SPARING = dataclasses.replace(_AMPLE, sample=5 * 10**7, whole=0, whole_if_needed=10**8)  # Once that is spent.
+_SAMPLE_ALONE = Effort(sample=3 * 10**7, whole=0, whole_if_needed=0, whole_if_suspect=0)
+_ASKED_FOR = Effort(sample=3 * 10**9, whole=3 * 10**9, whole_if_needed=15 * 10**9, whole_if_suspect=15 * 10**9)
+
+
+@dataclass
+class Tried:
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+    whole: list[Sizes] = field(default_factory=list)
+    sampled: list[Sizes] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)  # Sizes from which the kernel cannot be launched.
+
+    def add(self, point: Point, finding: Finding) -> None:
+        setting = tr("with {sizes}", sizes=findings.setting(point.sizes))
+        for fault in finding.faults:
+            message, newline, quoted = fault.message.partition("\n")
+            text = sentences(tr("{setting}, {fault}", setting=setting, fault=message), point.reason)
+            if all(fault.kind != known.kind for known in self.faults):
+                self.faults.append(dataclasses.replace(fault, message=text + newline + quoted))
+        if finding.ticks or finding.faults:
+            (self.whole if finding.is_whole or finding.faults else self.sampled).append(point.sizes)
+
+
+def _needed(op: Op, size: str) -> int:
+    if len(op.sizes) == 1:
+        return _NEEDED_ELEMENTS
+    return _NEEDED_COLUMNS if size == op.sizes[-1] else _NEEDED_ROWS
+
+
+def _is_needed(op: Op, sizes: Sizes) -> bool:
+    return all(length <= _needed(op, size) for size, length in sizes.items())
+
+
+def _usual_points(kernel: VirtualKernel) -> list[Point]:
+    """Sizes for every kernel, since a kernel may also change its ways inside, where its launcher does not show it."""
+    op = kernel.op
+    first, last = op.sizes[0], op.sizes[-1]
+    if first == last:
+        return [Point({first: min(_NEEDED_ELEMENTS, kernel.largest_size, kernel.most_elements)})]
+    thin = dict.fromkeys(op.sizes, 2)
+    long_row = tr("Rows as long as a vocabulary are common, so no array or loop may assume a shorter one.")
+    return [
+        Point(thin | {last: _NEEDED_COLUMNS}, long_row),
+        Point(thin | {first: 1, last: _LONGEST_ROW}, long_row),
+        Point(thin | {first: _NEEDED_ROWS, last: 12}),
+    ]
+
+
+def _note_limit(tried: Tried, op: Op, size: str, sizes: Sizes) -> None:
+    """A limit that a large model would meet is worth a warning, and any other a note."""
+    text = tr("The launch is refused from {size} = {length:,} up.", size=size, length=sizes[size])
+    if sizes[size] <= _LONGEST_ROW:
+        advice = tr("The largest models go beyond that. Let each block loop, or work in pieces.")
+        tried.warnings.append(Fault("size_limit", sentences(text, advice)))
+    else:
+        tried.limits.append(text)
+
+
+def _first_overrun(kernel: VirtualKernel, point: Point, finding: Finding, seed: int) -> tuple[Point, Finding]:
+    """Bisect the longest size, since the size at which an array runs out says which array is too short."""
+    size = max(point.sizes, key=point.sizes.__getitem__)
+    passing = 1
+    while point.sizes[size] - passing > 1:
+        middle = Point({**point.sizes, size: (passing + point.sizes[size]) // 2}, point.reason)
+        found = large.at_size(kernel, middle.sizes, _SAMPLE_ALONE, seed)
+        if any(fault.kind == "out_of_bounds" for fault in found.faults):
+            point, finding = middle, found
+        else:
+            passing = middle.sizes[size]
+    return point, finding
+
+
+def at_the_edges(kernel: VirtualKernel, seed: int) -> Tried:
+    """It stops at the first size that shows a fault."""
+    tried, op, spent = Tried(), kernel.op, 0
+    with kernel.afresh() as own:
+        surveyor = Surveyor(own)
+        survey = surveyor.survey()
+        points = [*survey.points, *(one for one in _usual_points(kernel) if not surveyor.ask(one.sizes).is_refused)]
+        limited = set()
+        for size, sizes in sorted(survey.refused, key=lambda refusal: refusal[1][refusal[0]]):
+            if _is_needed(op, sizes) and not kernel.plan:
+                points.append(Point(sizes))
+            elif size not in limited:
+                limited.add(size)
+                _note_limit(tried, op, size, sizes)
+        for point in sorted(points, key=lambda point: math.prod(point.sizes.values())):
+            if any(length > kernel.largest(size) for size, length in point.sizes.items()):
+                continue
+            finding = large.at_size(own, point.sizes, _AMPLE if spent < _ALLOWANCE else _SPARING, seed)
+            spent += finding.ticks
+            if any(fault.kind == "out_of_bounds" for fault in finding.faults) and point not in survey.points:
+                point, finding = _first_overrun(own, point, finding, seed)
+            if all(fault.kind != "unsupported" for fault in finding.faults):
+                tried.add(point, finding)
+            if tried.faults:
+                break
+    return tried
+
+
+def at_these(kernel: VirtualKernel, asked: Sequence[Sizes], seed: int) -> Tried:
+    tried = Tried()
+    with kernel.afresh() as own:
+        for sizes in asked:
+            finding = large.at_size(own, sizes, _ASKED_FOR, seed)
+            if not finding.faults and not finding.has_answers:
+                text = tr("its answers are more work to check than the virtual GPU takes on. Give a smaller shape.")
+                finding = dataclasses.replace(finding, faults=[Fault("unsupported", text)])
+            tried.add(Point(sizes), finding)
+    return tried

@@ -1,0 +1,80 @@
+"""Make sure that a kernel is right at a shape before it is given a speed there. A wrong kernel may be any speed."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from ..errors import KernelError
+from ..language import sentences, tr
+from ..running import large
+from ..running.edges import Point, Surveyor, spelled
+from ..running.large import Effort
+from ..running.virtual import VirtualKernel
+from ..spec.catalog import Shape, shape_name
+from ..spec.fault import Fault
+from ..spec.op import Op
+
+_EFFORT = Effort(sample=8 * 10**8, whole=10**8, whole_if_needed=6 * 10**8, whole_if_suspect=15 * 10**9)
+_MOST_IN_A_STAND_IN = 2**18  # Elements.
+
+
+class WrongKernel(KernelError):
+    """The kernel is not right at the shape whose speed was asked for."""
+
+    def __init__(self, message: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = tuple(faults)
+
+
+def _smaller(op: Op, shape: Shape) -> Shape:
+    """One that is ragged where `shape` is, and square if it is. Rows keep their length where the op works on rows."""
+    rows, columns = shape
+    if op.works_along_rows and columns <= _MOST_IN_A_STAND_IN:
+        step = 1 << max(0, min(5, (_MOST_IN_A_STAND_IN // columns).bit_length() - 1))
+        return min(rows, step + rows % step), columns
+    if len(op.sizes) == 1:
+        return 1, min(rows * columns, 2**16 + rows * columns % 2**16)
+    return min(rows, 256 + rows % 256), min(columns, 256 + columns % 256)
+
+
+def _stand_ins(kernel: VirtualKernel, shape: Shape) -> Iterator[Point]:
+    """Smaller sizes that show what happens at this shape: one of the same kind, and those past its grid's cap."""
+    sizes, surveyor = kernel.op.sizes_for(shape), Surveyor(kernel)
+    yield Point(kernel.op.sizes_for(_smaller(kernel.op, shape)))
+    for point in surveyor.survey().points:
+        is_smaller = all(point.sizes[size] <= length for size, length in sizes.items())
+        if is_smaller and surveyor.ask(point.sizes).choice == surveyor.ask(sizes).choice:
+            yield point
+
+
+def _raise_for(kernel: VirtualKernel, shape: Shape, point: Point, faults: Sequence[Fault]) -> None:
+    faults = [fault for fault in faults if fault.kind != "unsupported"]
+    if not faults:
+        return
+    is_itself = math.prod(point.sizes.values()) == math.prod(shape)
+    head = tr(
+        "{name} is wrong at {shape} on the virtual GPU, so it has no speed there."
+        if is_itself
+        else "{name} is wrong at {smaller} on the virtual GPU, so it has no speed at {shape}.",
+        name=kernel.recipe.name,
+        shape=shape_name(shape),
+        smaller=spelled(point.sizes),
+    )
+    advice = point.reason
+    if kernel.entry.passed_over:
+        advice = sentences(advice, tr("Its own launch was not called."), kernel.entry.passed_over)
+    raise WrongKernel("\n".join(filter(None, [head, *map(str, faults[:2]), advice])), faults)
+
+
+def verify(kernel: VirtualKernel, shape: Shape) -> bool:
+    """Raises WrongKernel at a fault. Returns whether any of its answers could be compared with the reference."""
+    point = Point(kernel.sizes_for(shape))
+    found = large.at_size(kernel, point.sizes, _EFFORT)
+    _raise_for(kernel, shape, point, found.faults)
+    if found.has_answers:
+        return True
+    has_answers = False
+    for point in _stand_ins(kernel, shape):
+        found = large.at_size(kernel, point.sizes, _EFFORT)
+        _raise_for(kernel, shape, point, found.faults)
+        has_answers |= found.has_answers
+    return has_answers
