@@ -152,7 +152,7 @@ def test_in_lesson_8_the_learner_beats_torchs_measured_time():
 
 def test_a_kernel_that_gives_up_on_large_arrays_meets_no_goal():
     verdict = bif.check_answer(solution("my_fused", "(n + 1023) / 1024", "n > 9999999 ? 1024 : (n + 1023) / 1024"))
-    assert not verdict and "not the exercise's own shape" in repr(verdict) and listed("my_fused") == "not yet"
+    assert not verdict and "were never written" in repr(verdict) and listed("my_fused") == "not yet"
 
 
 @pytest.mark.parametrize(
@@ -178,21 +178,24 @@ def test_other_slips_that_learners_make(name, edits, advice):
     assert not verdict and advice in repr(verdict) and "site-packages" not in repr(verdict), verdict
 
 
+def test_a_softmax_that_is_wrong_on_masked_rows_is_warned_and_does_not_pass_the_exercise():
+    answer = solution("my_softmax", "-FLT_MAX", "-INFINITY", "expf(top - row_top)", "(total ? expf(top - row_top) : 0)")
+    report = bif.check(answer, gpu=False)
+    assert report and [warning.kind for warning in report.warnings] == ["masked_rows"], report
+    verdict = bif.check_answer(answer)
+    assert not verdict and "[masked_rows]" in repr(verdict) and listed("my_softmax") == "not yet"
+
+
 @pytest.mark.parametrize(
     ("name", "edits", "kind"),
     [
-        (
-            "my_softmax",
-            ("-FLT_MAX", "-INFINITY", "expf(top - row_top)", "(total ? expf(top - row_top) : 0)"),
-            "masked_rows",
-        ),
-        ("my_rms_norm", ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"), "lost_digits"),
-        ("my_bias_add", ("blockIdx.x", "blockIdx.y", "<<<rows", "<<<dim3(1, rows)"), "tall_grid"),
+        ("my_rms_norm", ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"), "wrong_value"),
+        ("my_bias_add", ("blockIdx.x", "blockIdx.y", "<<<rows", "<<<dim3(1, rows)"), "launch"),
     ],
 )
-def test_a_right_answer_that_a_model_would_break_is_warned(name, edits, kind):
+def test_an_answer_that_an_ordinary_model_would_break_fails(name, edits, kind):
     report = bif.check(solution(name, *edits), gpu=False)
-    assert report and [warning.kind for warning in report.warnings] == [kind], report
+    assert [fault.kind for fault in report.faults] == [kind], report
 
 
 def test_a_chosen_block_is_named_as_the_reason_why_launch_was_not_called():
