@@ -1,4 +1,5 @@
 // Small programs that use streams, rightly and wrongly. The first argument picks one, and a second makes its slip.
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -96,6 +97,12 @@ void run(const char* name) {
     cudaMemcpyAsync(pinned + N - 1, y, 4, cudaMemcpyDeviceToHost, a);
     pinned[HALF] = pinned[N - 2] + pinned[0], pinned[HALF - slip] = 3;
   }
+  CASE("file beside a copy") {
+    cudaMemcpyAsync(x, pinned, BYTES / 2, cudaMemcpyHostToDevice, a);
+    FILE* zeros = fopen("/dev/zero", "r");
+    setvbuf(zeros, nullptr, _IONBF, 0);
+    expect(fread(pinned + HALF - slip, sizeof(int), HALF, zeros) == HALF);
+  }
   CASE("copy from pageable") cudaMemcpy(x, slip ? pageable : pinned, BYTES, cudaMemcpyHostToDevice), consume(apart);
   CASE("copy back") produce(slip ? apart : a), cudaMemcpy(pageable, x, BYTES, cudaMemcpyDeviceToHost);
   CASE("registered") {
@@ -131,6 +138,12 @@ void run(const char* name) {
   CASE("host function reads") {
     produce(a, pinned);
     cudaLaunchHostFunc(slip ? b : a, [](void*) { expect(pinned[9] == 7); }, nullptr);
+  }
+  CASE("host function signals") {
+    static std::atomic<bool> done;
+    produce(a, pinned), cudaLaunchHostFunc(slip ? b : a, [](void*) { done = true; }, nullptr);
+    while (!done) {}
+    expect(pinned[9] == 7);
   }
   CASE("host function writes") {
     cudaStreamAddCallback(a, [](cudaStream_t, cudaError_t, void* to) { *(int*)to = 1; }, pinned, 0);

@@ -36,14 +36,19 @@ def test_a_default_stream_for_each_thread_waits_for_no_other():
     assert [fault.kind for fault in run("default stream", per_thread_streams=True).faults] == ["race"]
 
 
-# The size picks what it does. It copies the first half in the caller's stream, and the second in one of its own.
+# The size picks what it does. It copies half in the caller's stream and half in another, or all in a dependent launch.
 LAUNCH = """
-__global__ void part(const float* x, float* out, int64_t n) {
+__global__ void part(const float* x, float* out, int64_t n, bool waits = false) {
+  if (waits) cudaGridDependencySynchronize();
   int64_t i = blockIdx.x * int64_t(256) + threadIdx.x;
   if (i < n) out[i] = x[i];
 }
 void launch(const float* x, float* out, int64_t n, cudaStream_t stream) {
   int way = n % 8;
+  cudaLaunchAttribute dependent{cudaLaunchAttributeProgrammaticStreamSerialization};
+  dependent.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config{unsigned(n / 256 + 1), 256, 0, stream, &dependent, 1};
+  if (way >= 4) return void(cudaLaunchKernelEx(&config, part, x, out, n, way == 4));
   int64_t half = n / 2;
   cudaStream_t own;
   cudaEvent_t done;
@@ -62,10 +67,11 @@ def test_a_launch_function_must_join_its_work_to_the_stream_that_it_is_given():
     kernel = bif.Kernel(LAUNCH, "copy")
     with VirtualKernel(kernel) as virtual:
         faults = [
-            virtual.run(ordinary(kernel.op, kernel.dtype, 800 + way), Settings()).execution.faults for way in range(4)
+            virtual.run(ordinary(kernel.op, kernel.dtype, 800 + way), Settings()).execution.faults for way in range(6)
         ]
         ends = Settings(blocks=lambda launch: [range(2), range(launch.blocks - 1, launch.blocks)])
         huge = virtual.sample(kernel.op.sizes_for(2**33), ends)
     assert faults[:3] == [[], [], []]
     assert [fault.kind for fault in faults[3]] == ["race"] and "Before returning" in faults[3][0].message
+    assert not faults[4] and "the caller's previous kernel writes" in faults[5][0].message
     assert len(huge.launches) == 2 and not huge.faults and not huge.incidents

@@ -139,6 +139,19 @@ class Allocations(Calls):
         else:
             self.put(to, "iiQQ", 0, -2, 0, address)
 
+    def cudaMemAdvise(self, address: int, size: int) -> None:
+        """Advice and prefetches change no value."""
+        buffer = self.holding(address)
+        is_managed = buffer and buffer.is_on_host and not buffer.is_pinned
+        if not (buffer and is_managed and buffer.holds(address, size)):
+            self.refuse(tr("The range must lie within one array from cudaMallocManaged."))
+
+    cudaMemPrefetchAsync = cudaMemAdvise
+
+    def cudaStreamAttachMemAsync(self, handle: int, address: int, size: int) -> None:
+        self.stream(handle)
+        self.cudaMemAdvise(address, size)
+
     def _refuse_to_free(self, address: int) -> NoReturn:
         buffer = next((one for one in self.freed_on_host if one.base == address), self.device.memory.near(address))
         if buffer and (buffer.kind == "freed" or buffer in self.freed_on_host):

@@ -64,6 +64,7 @@ class Calls:
         # with a warning, so this one is an ordinary created stream.
         self.stream_handles = {} if is_whole_program else {GIVEN_STREAM: self.streams.create(is_blocking=True)}
         self._thread_streams: dict[int, Stream] = {}
+        self.follows_the_caller = not is_whole_program  # A launch function has yet to start or wait for anything.
         self.shown = 0  # How much of the kernels' printing the host has been given.
 
     def add(self, fault: Fault, is_warning: bool = False) -> None:
@@ -115,8 +116,10 @@ class Calls:
         return self.stream_handles[handle]
 
     def described(self, operation: Operation) -> str:
-        name = tr("the kernel {name}", name=operation.name) if operation.is_kernel else named(operation.name)
-        return tr("{name} on {where}", name=name, where=self.where(self.host.line(operation.frames)))
+        is_authors_kernel = operation.is_kernel and operation.frames
+        name = tr("the kernel {name}", name=operation.name) if is_authors_kernel else named(operation.name)
+        line = self.host.line(operation.frames)
+        return tr("{name} on {where}", name=name, where=line) if line else name
 
     def use_of(self, operation: Operation, touched: Touched, offset: int) -> str:
         buffer = touched.buffer
@@ -154,6 +157,7 @@ class Calls:
         self, operation: Operation, touched: Sequence[Touched], changed: bool = True, triggers_early: bool = False
     ) -> None:
         """Put work that has just been done in its stream's order, and report what it races with."""
+        self.follows_the_caller = False
         touched = [one for one in touched if not one.buffer.is_phantom and one.extent[0] < one.extent[1]]
         for conflict in self.streams.add(operation, touched, triggers_early):
             only_repeats = not changed and conflict.first.use.writes and conflict.second.use.writes
@@ -167,6 +171,7 @@ class Calls:
 
     def wait(self, clock: Clock | None = None) -> None:
         """The host waits until that time, or for the whole GPU."""
+        self.follows_the_caller = False
         printed = self.device.execution.printed
         if self.is_whole_program and printed[self.shown :]:
             self.host.print("".join(printed[self.shown :]))

@@ -130,8 +130,7 @@ class Host:
         return self._texts[text]
 
     def print(self, text: str) -> None:
-        data = text.encode()
-        self._order(_Verb.PRINT, self.keep(data), len(data))
+        self._order(_Verb.PRINT, self.keep(text.encode().replace(b"\0", b"")))
 
     def share(self, size: int) -> tuple[int, np.ndarray]:
         """Memory that both processes see: its address in the child, and its bytes here."""

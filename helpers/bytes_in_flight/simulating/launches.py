@@ -10,12 +10,14 @@ from ..language import later, tr
 from ..spec.launch import Launch
 from . import legality
 from .allocations import Allocations
-from .calls import Refused, Status, as_int
+from .calls import GIVEN_STREAM, Refused, Status, as_int
 from .device import Device, Effects
 from .host import Ended, Host
+from .layout import Use
 from .memory import Origin
 from .phrases import located
 from .ptx import plain_name
+from .streams import Stream, Touched
 
 _MOST_SHARED_ATTRIBUTE, _CARVEOUT_ATTRIBUTE, _LAST_ATTRIBUTE = 8, 9, 15
 
@@ -66,6 +68,14 @@ class Launches(Allocations):
             if touched.use.writes:
                 self.push(touched.buffer, *touched.extent)
 
+    def _assume_a_kernel_before(self, stream: Stream) -> None:
+        """A launch function's first kernel depends on its caller's last, which may have written any of its arrays."""
+        if stream in (self.streams.legacy, self.stream_handles.get(GIVEN_STREAM)):
+            arrays = [Touched.whole(one, Use.WRITE) for one in self.device.memory.buffers if one.is_the_callers]
+            self.enqueue(
+                self.streams.operation(stream, later("the caller's previous kernel"), (), is_kernel=True), arrays
+            )
+
     def _run(self, name: str, launch: Launch, arguments: list[bytes], starts_early: bool) -> Effects:
         """A timing loop repeats a launch that no longer changes anything, and that need not run again."""
         device, key = self.device, (name, launch, starts_early, *arguments)
@@ -94,6 +104,8 @@ class Launches(Allocations):
             raise Refused(Status.cudaErrorInvalidConfiguration if is_cuda_12 else Status.cudaErrorInvalidValue)
         arguments = self._arguments(name, pointers)
         self._pull_mapped(arguments)
+        if is_dependent and self.follows_the_caller:
+            self._assume_a_kernel_before(stream)
         starts_early = bool(is_dependent) and self.streams.can_start_early(stream)
         effects = self._run(name, launch, arguments, starts_early)
         if self.device.execution.halted:

@@ -60,6 +60,11 @@ class Buffer:
     def is_pinned(self) -> bool:
         return self.origin in (Origin.PINNED, Origin.REGISTERED)
 
+    @property
+    def is_the_callers(self) -> bool:
+        """A launch function was given it."""
+        return self.origin == Origin.OTHER and not self.kind and not self.read_only
+
     def holds(self, address: int, count: int = 0) -> bool:
         return self.base <= address and address + count <= self.base + self.size
 

@@ -22,7 +22,7 @@ _PAGE = mmap.PAGESIZE
 class Pages:
     def __init__(self, host: Host, streams: Streams) -> None:
         self._host, self._streams = host, streams
-        self.clock: Clock = {}  # What a host function in a stream comes after, while it runs.
+        self.clock: Clock = {}  # What the host's code comes after, because a host function in a stream does.
         self._protections: dict[Buffer, np.ndarray] = {}
 
     def watch(self, buffer: Buffer) -> None:

@@ -26,8 +26,8 @@ from .streams import Conflict, Touched
 from .waits import Waits
 
 _WITHOUT_EFFECT = re.compile(
-    r"cuda(StreamAttachMemAsync|Profiler\w+|Mem(PrefetchAsync|Advise)|(Func|Device)Set\w+Config"
-    r"|MemPool(SetAttribute|TrimTo))"
+    r"cuda(Profiler\w+|(Func|Device)Set\w+Config|MemPool(SetAttribute|TrimTo)|StreamSetAttribute"
+    r"|CtxResetPersistingL2Cache)"
 )
 # Many programs set a library up in a common header, and then never use it.
 _LIBRARY_SET_UP = re.compile(
@@ -86,7 +86,7 @@ class Runtime(Copies, Launches, Waits, Queries):
     def synchronize(self, callers_stream: int = 0) -> None:
         """Wait for all that a launch function has started, which must be joined to the stream that its caller is in."""
         clock = self.streams.next_start(self.stream_handles.get(callers_stream, self.streams.legacy))
-        callers_arrays = (one for one in self.streams.arrays_in_use if one.origin == Origin.OTHER and not one.kind)
+        callers_arrays = (one for one in self.streams.arrays_in_use if one.is_the_callers)
         unjoined = [use for buffer in callers_arrays for use in self.streams.unordered(buffer, clock)]
         if unjoined and not any(fault.kind == "race" for fault in self.device.execution.faults):
             operation, touched = max(unjoined, key=lambda use: use[1].use.writes)
@@ -98,6 +98,7 @@ class Runtime(Copies, Launches, Waits, Queries):
             kernel = operation.name if operation.is_kernel else None
             self.add(located("race", text, self.host.line(operation.frames), kernel=kernel))
         self.wait()
+        self.follows_the_caller = True
 
     def ended(self, end: Ended) -> None:
         """Take note of how the host's code came to stop."""

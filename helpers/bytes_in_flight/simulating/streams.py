@@ -90,7 +90,7 @@ class Streams:
     def _is_done(self, stream: int, number: int) -> bool:
         return number <= max(self._all_done_until, self._host.get(stream, 0))
 
-    def _merged(self, *clocks: Clock) -> Clock:
+    def merged(self, *clocks: Clock) -> Clock:
         """It leaves out what the host has waited for, which comes before everything from now on."""
         merged: Clock = {}
         for stream, number in itertools.chain.from_iterable(clock.items() for clock in clocks):
@@ -105,14 +105,14 @@ class Streams:
 
     def next_start(self, stream: Stream) -> Clock:
         """What is complete when the stream's next operation starts."""
-        return self._merged(stream.clock, *self._implied(stream))
+        return self.merged(stream.clock, *self._implied(stream))
 
     def drained(self, stream: Stream) -> Clock:
         """What is complete when the host has waited for a stream. Only the legacy one stands for others too."""
         return self.next_start(stream) if stream is self.legacy else stream.clock
 
     def is_complete(self, clock: Clock) -> bool:
-        return not self._merged(clock)
+        return not self.merged(clock)
 
     def _advance(self, stream: Stream, clock: Clock) -> None:
         stream.clock, stream.early = clock, None
@@ -127,11 +127,11 @@ class Streams:
         return stream.clock
 
     def wait_for_event(self, stream: Stream, event: Clock) -> None:
-        self._advance(stream, self._merged(self.next_start(stream), event))
+        self._advance(stream, self.merged(self.next_start(stream), event))
 
     def can_start_early(self, stream: Stream) -> bool:
         """Whether the stream's last work is a kernel, and nothing has come between that and its next."""
-        return stream.early is not None and self.next_start(stream) == self._merged(stream.clock)
+        return stream.early is not None and self.next_start(stream) == self.merged(stream.clock)
 
     def operation(self, stream: Stream, name: str, frames: tuple[int, ...], is_kernel: bool = False) -> Operation:
         self._last = next(self._numbers)
@@ -171,7 +171,7 @@ class Streams:
             self._all_done_until, self._host = self._last, {}
             self._busy.clear()
         else:
-            self._host |= self._merged(clock)
+            self._host |= self.merged(clock)
         completed = []
         for buffer, by_stream in list(self._pending.items()):
             for stream, uses in list(by_stream.items()):

@@ -148,21 +148,28 @@ class Waits(Calls):
     def cudaEventQuery(self, event: int) -> Status:
         return self._query(self._event(event).clock or {})
 
+    def _let_the_host_follow(self, clock: Clock) -> None:
+        self.pages.clock = self.streams.merged(self.pages.clock, clock)
+        self.pages.update()
+
     def _run_in_stream(self, handle: int, function: int, *arguments: int) -> None:
-        """It runs now, and may use what its stream's earlier work did. Its writes are found by comparing."""
+        """It runs now, and may use what its stream's earlier work did. Its writes are found by comparing.
+
+        It may signal any thread of the host's in ways that cannot be seen here, so their accesses count as after it.
+        """
         stream = self.stream(handle)
         if not function:
             self.refuse(tr("The function is null."))
         operation = self.streams.operation(stream, _HOST_FUNCTION, self.host.frames)
         shared = (one for one in self.device.memory.buffers if one.is_on_host and one.origin != Origin.REGISTERED)
         before: dict[Buffer, np.ndarray] = {buffer: buffer.data.copy() for buffer in shared}
-        self.pages.clock, self.is_in_host_function = self.streams.next_start(stream), True
-        self.pages.update()
+        self._let_the_host_follow(self.streams.next_start(stream))
+        self.is_in_host_function = True
         self.host.invoke(function, *arguments)
-        self.pages.clock, self.is_in_host_function = {}, False
+        self.is_in_host_function = False
         changes = ((buffer, _changed_spans(old, buffer.data)) for buffer, old in before.items())
         self.enqueue(operation, [Touched(buffer, Use.WRITE, spans) for buffer, spans in changes if len(spans)])
-        self.pages.update()
+        self._let_the_host_follow(stream.clock)
 
     def cudaLaunchHostFunc(self, handle: int, function: int, data: int) -> None:
         self._run_in_stream(handle, function, data)

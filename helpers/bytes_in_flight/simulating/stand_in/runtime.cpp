@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -25,12 +27,13 @@ static struct alignas(1 << 16) {
   pthread_mutex_t turn;
   int channel;
   long page_bytes;
+  bool closes_pages;
 } own;
 
 template <class Transfer, class Bytes>
 static void transfer(Transfer move, Bytes* bytes, long count) {
   for (long done = 0, moved; done < count; done += moved)
-    if ((moved = move(own.channel, bytes + done, count - done)) <= 0) _exit(1);
+    if ((moved = move(own.channel, bytes + done, count - done, 0)) <= 0) _exit(1);
 }
 
 static void say(const char* name, std::initializer_list<long> arguments, bool with_frames = false) {
@@ -39,19 +42,19 @@ static void say(const char* name, std::initializer_list<long> arguments, bool wi
   memcpy(question.arguments, arguments.begin(), arguments.size() * sizeof(long));
   question.thread = long(pthread_self()), question.stack = long(&question);
   if (with_frames) backtrace(question.frames, 32);
-  transfer(write, reinterpret_cast<const char*>(&question), sizeof question);
+  transfer(send, reinterpret_cast<const char*>(&question), sizeof question);
 }
 
 // Data goes by way of a buffer, so that a bad pointer crashes between messages, as it would in the real runtime.
 static void obey(const Order& order) {
   char* bytes = reinterpret_cast<char*>(order.first);
   switch (order.verb) {
-    case READ: return memcpy(own.piece, bytes, order.second), say("done", {}), transfer(write, own.piece, order.second);
-    case WRITE: return transfer(read, own.piece, order.second), memcpy(bytes, own.piece, order.second), say("done", {});
-    case PRINT: return say("done", {long(fwrite(bytes, 1, order.second, stdout)), fflush(stdout)});
+    case READ: return memcpy(own.piece, bytes, order.second), say("done", {}), transfer(send, own.piece, order.second);
+    case WRITE: return transfer(recv, own.piece, order.second), memcpy(bytes, own.piece, order.second), say("done", {});
+    case PRINT: return say("done", {long(fputs(bytes, stdout)), fflush(stdout)});
     case ALLOCATE: return say("done", {long(calloc(order.first, 1))});
     case MAP: return say("done", {long(mmap(bytes, order.second, PROT_READ | PROT_WRITE, MAP_SHARED, atoi(getenv("BIF_ARENA")), order.third))});
-    case PROTECT: return say("done", {mprotect(bytes, order.second, order.third)});
+    case PROTECT: return own.closes_pages = true, say("done", {mprotect(bytes, order.second, order.third)});
     case CALL: return say("done", {bif_launch(bytes)});
     case INVOKE: return reinterpret_cast<void (*)(long, long, long)>(bytes)(order.second, order.third, order.fourth), say("done", {});
   }
@@ -61,7 +64,7 @@ static long ask(const char* name, std::initializer_list<long> arguments) {
   pthread_mutex_lock(&own.turn);
   say(name, arguments, true);
   Order order;
-  while (transfer(read, reinterpret_cast<char*>(&order), sizeof order), order.verb != ANSWER) obey(order);
+  while (transfer(recv, reinterpret_cast<char*>(&order), sizeof order), order.verb != ANSWER) obey(order);
   pthread_mutex_unlock(&own.turn);
   return order.first;
 }
@@ -97,6 +100,45 @@ static void on_signal(int number, siginfo_t* info, void* context) {
   mprotect(page, own.page_bytes, can_step ? protections & 255 : PROT_READ | PROT_WRITE);
   if (can_step && !again && opened_count < 4) opened[opened_count++] = {page, int(protections >> 8)};
 }
+
+// The system fails a read or a write of a closed page, and raises no signal. So files go by way of a copy, whose
+// making is an access like any other. `move` returns how many bytes it has moved.
+template <class Move>
+static long through_a_copy(void* bytes, size_t count, bool is_input, Move move) {
+  void* copy = own.closes_pages && count ? mmap(nullptr, count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+  if (copy == MAP_FAILED) return move(bytes);
+  if (!is_input) memcpy(copy, bytes, count);
+  long moved = move(copy);
+  if (is_input && moved > 0) memcpy(bytes, copy, moved);
+  munmap(copy, count);
+  return moved;
+}
+
+#define REPLACES(name) asm(#name) __attribute__((weak))
+ssize_t read_copied(int, void*, size_t) REPLACES(read);
+ssize_t write_copied(int, void*, size_t) REPLACES(write);
+size_t fread_copied(void*, size_t, size_t, FILE*) REPLACES(fread);
+size_t fwrite_copied(void*, size_t, size_t, FILE*) REPLACES(fwrite);
+
+ssize_t read_copied(int file, void* bytes, size_t count) {
+  return through_a_copy(bytes, count, true, [=](void* to) { return syscall(SYS_read, file, to, count); });
+}
+
+ssize_t write_copied(int file, void* bytes, size_t count) {
+  return through_a_copy(bytes, count, false, [=](void* from) { return syscall(SYS_write, file, from, count); });
+}
+
+static size_t stream_copied(void* bytes, size_t size, size_t count, FILE* file, bool is_input) {
+  flockfile(file);
+  size_t moved = through_a_copy(bytes, size * count, is_input, [=](void* place) {
+    return is_input ? (fread_unlocked)(place, 1, size * count, file) : (fwrite_unlocked)(place, 1, size * count, file);
+  });
+  funlockfile(file);
+  return size ? moved / size : 0;
+}
+
+size_t fread_copied(void* bytes, size_t size, size_t count, FILE* file) { return stream_copied(bytes, size, count, file, true); }
+size_t fwrite_copied(void* bytes, size_t size, size_t count, FILE* file) { return stream_copied(bytes, size, count, file, false); }
 
 __attribute__((constructor(101))) static void prepare() {
   own.turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
