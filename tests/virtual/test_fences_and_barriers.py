@@ -80,6 +80,11 @@ RIGHT = {
     "block fence within a block": within_a_block("__threadfence_block();"),
     "block atomic within a block": "atomicAdd_block(out + b, 1);",
     "atomicCAS loop": CAS,
+    "hash table": """for (int key = t % 20 + 1, at = key * 7 % 32;; at = (at + 1) % 32) {
+        int held = data[at];
+        if (!held) held = atomicCAS(data + at, 0, key);
+        if (!held || held == key) break;
+    }""",
     "test before atomicMax": "if (i > *flag) atomicMax(flag, i);",
 }
 RACES = {
@@ -108,6 +113,7 @@ RACES = {
         if (t < 32) for (int d = 16; d; d /= 2) {
             int v = VOLATILE(s[t + d]); if (v > VOLATILE(s[t])) VOLATILE(s[t]) = v; }""",
     "read after an atomicCAS loop": CAS + "out[i] = *flag;",
+    "test after atomicMax": "atomicMax(flag, i); if (*flag == i) out[i] = 1;",
     "atomicCAS with no retry": "if (!t) atomicCAS(flag, *flag, i);",
 }
 RETURNS = {

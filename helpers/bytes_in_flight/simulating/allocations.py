@@ -36,8 +36,8 @@ class Allocations(Calls):
     def _name(self) -> str:
         """Only for messages. The variable on the allocating line may be a helper's, and stand for many arrays."""
         line = self.host.line()
-        found = re.search(r"alloc.*?&\s*\(?([\w.\[\]]+)", line.text, re.I) if line else None
-        name = found[1] if found else tr("the array from {where}", where=self.where(line))
+        found = re.findall(r"alloc.*?&\s*\(?((?:[\w.\[\]]|->)+)", line.text, re.I) if line else []
+        name = found[0] if len(found) == 1 else tr("the array from {where}", where=self.where(line))
         return self.device.memory.unused_name(name)
 
     def _allocate(self, to: int, size: int, origin: Origin) -> Buffer | None:

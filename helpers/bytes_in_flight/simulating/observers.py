@@ -16,6 +16,7 @@ from .ptx import Statement
 _GUARD = -1  # In place of an operand's position.
 _NO_RESULT = re.compile(r"(st|red|bra|call|cp|nanosleep|prefetchu?)\b|bar(rier)?\b(?!.*\.red)")
 _ACCESS = re.compile(r"(ldu?|st|atom|red|cp)\b")
+_EFFECT = re.compile(r"(st|atom|red|bar|barrier|call)\b")
 _OWN_MEMORY = re.compile(r"\.(param|local|const|nc)\b")
 _COMPARISON = re.compile(r"(setp|set|testp)\b")
 _REAL_ARITHMETIC = re.compile(r"(?!(setp|set|testp|selp|mov|abs)\b).*\.b?f(16|32|64)")
@@ -80,8 +81,20 @@ class _Values:
         """Whether the value gets to memory or into an address, other than by way of a comparison."""
         return any(_ACCESS.match(self.statements[at].opcode) for at, _ in self.uses(load, _COMPARISON.match))
 
+    def _steered(self, load: int) -> list[int]:
+        """The statements whose guards the value decides."""
+        return [at for at, position in self.uses(load, _REAL_ARITHMETIC.match) if position == _GUARD]
+
+    def decides_an_update(self, load: int) -> bool:
+        """Whether a test of the value leads straight to an atomicCAS, an atomicMin or an atomicMax."""
+        effects = {at for at, statement in enumerate(self.statements) if _EFFECT.match(statement.opcode)}
+        steered = self._steered(load)
+        between = flow.reachable(self.successors, steered, avoiding=effects)
+        reached = effects & {*steered, *(following for at in between for following in self.successors[at])}
+        return any(_RETRIED_OR_MONOTONIC.match(self.statements[at].opcode) for at in reached)
+
     def ends_its_loop(self, load: int, loops: list[set[int]]) -> bool:
-        branches = [at for at, position in self.uses(load, _REAL_ARITHMETIC.match) if position == _GUARD]
+        branches = self._steered(load)
         around = [loop for loop in loops if load in loop]
         return any(at in loop and not loop.issuperset(self.successors[at]) for loop in around for at in branches)
 
@@ -105,12 +118,11 @@ def _flag_reads(values: _Values, loads: list[int]) -> list[int]:
 
 def _guesses(values: _Values, loads: list[int]) -> list[int]:
     """Loads that start an atomicCAS loop, or that only decide whether an atomic could change anything."""
-    updates = [at for at, one in enumerate(values.statements) if _RETRIED_OR_MONOTONIC.match(one.opcode)]
-    if not updates:
+    if not any(_RETRIED_OR_MONOTONIC.match(statement.opcode) for statement in values.statements):
         return []
-    updated = set(map(values.address, updates))
-    pretests = {at for at in loads if values.address(at) in updated and not values.is_data(at)}
-    return [at for at in loads if at in pretests or values.is_first_guess(at)]
+    return [
+        at for at in loads if values.is_first_guess(at) or (not values.is_data(at) and values.decides_an_update(at))
+    ]
 
 
 def find(e: Emitter) -> set[int]:
