@@ -121,7 +121,7 @@ static bool knows(Machine& m, Search& search, u32 root, Mark mark) {
   if (search.root != root) m.nodes[root].reached[which] = ++search.round, search.root = search.next = root;
   u32 thread = mark.thread - 1, block = thread / m.threads;
   auto covers = [&](const Bound& bound) {
-    return bound.round == search.round && mark.clock < (mark.touch == LOAD ? bound.loads_before : bound.before);
+    return bound.round == search.round && mark.clock < (mark.touch() == LOAD ? bound.loads_before : bound.before);
   };
   for (; !covers(search.threads[thread]) && !covers(search.blocks[block]); --search.next, m.job.ticks += 2) {
     const Node& node = m.nodes[search.next];

@@ -80,8 +80,21 @@ struct Warp {
 };
 
 // Who last touched a cell. `thread` counts from 1, so that 0 is nobody.
-// `was_cached` marks a write to a cell that had been loaded, so that some SM's L1 cache may hold the old value.
-struct Mark { u32 thread, clock, site : 26, touch : 2, strong : 1, block_scope : 1, is_volatile : 1, was_cached : 1; };
+// Its traits are packed by hand, since building a bit-field a byte at a time doubles the cost of an access.
+struct Mark {
+  // WAS_CACHED marks a write to a cell that had been loaded, so that some SM's L1 cache may hold the old value.
+  enum Trait { IS_STRONG = 4, IS_BLOCK_SCOPED = 8, IS_VOLATILE = 16, WAS_CACHED = 32 };
+  static constexpr int SITE_SHIFT = 6;
+  u32 thread, clock, traits;
+
+  u32 site() const { return traits >> SITE_SHIFT; }
+  u32 touch() const { return traits & 3; }
+  bool strong() const { return traits & IS_STRONG; }
+  bool block_scope() const { return traits & IS_BLOCK_SCOPED; }
+  bool is_volatile() const { return traits & IS_VOLATILE; }
+  bool was_cached() const { return traits & WAS_CACHED; }
+  Mark as_load() const { return {thread, clock, traits & ~3}; }
+};
 // The observer has seen the latest strong or volatile write, and so comes after all of them.
 enum Plane { WRITER, READER, OTHER_READER, CO_WRITER, OTHER_CO_WRITER, OBSERVER, PLANES };
 struct Shadow { Array<Mark> planes[PLANES]; Array<Released> released; int fineness; };  // A cell has 4 >> fineness bytes.

@@ -13,7 +13,7 @@ inline u64 generic_address(u64 address, int space) {
 
 inline bool fits(u64 offset, u64 width, u64 size) { return offset < size && width <= size - offset; }
 
-inline Place find(Machine& m, Warp& w, u32 lane, const Instruction& in, u64 address, u64 width) {
+__attribute__((always_inline)) inline Place find(Machine& m, Warp& w, u32 lane, const Instruction& in, u64 address, u64 width) {
   Job& job = m.job;
   if (u64 offset = address - LOCAL_WINDOW; offset < 1ull << 32) {
     u64 at = lane * job.stack_bytes + offset, top = w.row(FRAME)[lane] + in.frame;

@@ -12,7 +12,7 @@ inline bool ordered_by_barrier(const Machine& m, const Warp& w, u32 lane, Mark m
   if (mark.clock < m.all_seen || inside == 32 * w.number + lane || mark.clock < w.warp_seen[inside / 32]) return true;
   if (inside / 32 != w.number) return false;
   // A shuffle or a vote does not publish stores, but every load before it has been made.
-  if (mark.clock < (mark.touch == LOAD ? w.converged : w.synced)) return true;
+  if (mark.clock < (mark.touch() == LOAD ? w.converged : w.synced)) return true;
   return w.has_lane_seen && mark.clock < w.lane_seen[lane][inside % 32];
 }
 
@@ -56,31 +56,31 @@ struct Visit {
   // PTX asks for a fence after the flag is read too. NVIDIA's own last-block reduction has none, which is safe unless
   // the load can find an old value in L1. So that fence is demanded only there.
   __attribute__((noinline)) bool after_fence(Mark mark) const {
-    bool may_be_stale = own.touch == LOAD && !(flags & UNCACHED) && mark.was_cached && !in_this_block(mark);
+    bool may_be_stale = own.touch() == LOAD && !(flags & UNCACHED) && mark.was_cached() && !in_this_block(mark);
     const Knowledge& known = w.knowledge[lane];
     return knows(m, m.searches[may_be_stale], may_be_stale ? known.acquired : known.observed, mark);
   }
 
   // Strong accesses do not race if each is in the other's scope. A volatile store is safe only from a strong load.
   bool is_atomic_with(Mark other) const {
-    if ((own.block_scope || other.block_scope) && !in_this_block(other)) return false;
-    if (own.strong && other.strong) return true;
-    auto polls = [](Mark reader, Mark writer) { return reader.strong && reader.touch == LOAD && writer.is_volatile; };
+    if ((own.block_scope() || other.block_scope()) && !in_this_block(other)) return false;
+    if (own.strong() && other.strong()) return true;
+    auto polls = [](Mark reader, Mark writer) { return reader.strong() && reader.touch() == LOAD && writer.is_volatile(); };
     return polls(own, other) || polls(other, own);
   }
 
   // As when the block that drew the last ticket resets the counter: its atomic came after all the others.
   bool overwrites_what_it_saw(Mark other) const {
-    if (own.touch == LOAD || other.touch == LOAD || !(other.strong || other.is_volatile)) return false;
-    if (other.block_scope && !in_this_block(other)) return false;
-    Mark observer = get(OBSERVER);
-    observer.touch = LOAD;  // It is the value that it read that counts, and a shuffle can pass that on.
-    return own.touch == STORE && current(observer) && after(observer);
+    if (own.touch() == LOAD || other.touch() == LOAD || !(other.strong() || other.is_volatile())) return false;
+    if (other.block_scope() && !in_this_block(other)) return false;
+    Mark observer = get(OBSERVER).as_load();  // It is the value that it read that counts, and a shuffle can pass that on.
+    return own.touch() == STORE && current(observer) && after(observer);
   }
 
   void put(int plane) {
     if (!shadow.planes[plane].items) shadow.planes[plane].allocate((region.size >> (2 - shadow.fineness)) + 1);
-    shadow.planes[plane][cell] = own;
+    Mark& kept = shadow.planes[plane][cell];
+    kept.thread = own.thread, kept.clock = own.clock, kept.traits = own.traits;  // A wider copy would wait for these stores.
   }
 
   void clear(int plane) {
@@ -88,31 +88,31 @@ struct Visit {
   }
 
   // Two marks stand for any number of unordered threads, if they are as far apart as any.
-  void join(int plane) {
+  __attribute__((always_inline)) void join(int plane) {
     Mark first = get(plane);
-    if (own.is_volatile ? after(first) : after_barrier(first)) return put(plane);
+    if (own.is_volatile() ? after(first) : after_barrier(first)) return put(plane);
     Mark second = get(plane + 1);
     if (after_barrier(second) || distance(m, first, own) >= distance(m, first, second)) put(plane + 1);
   }
 
   void report(int kind, Mark other) {
     i64 bytes = 4 >> shadow.fineness, address = region.base + cell * bytes;
-    m.report({kind, own.site, own.thread - 1, own.touch, address, bytes, other.site, other.thread - 1, other.touch});
+    m.report({kind, own.site(), own.thread - 1, own.touch(), address, bytes, other.site(), other.thread - 1, other.touch()});
   }
 
   __attribute__((noinline)) void check_closely(Mark other) {
     if (!is_atomic_with(other) && !overwrites_what_it_saw(other) && !after(other)) report(RACE, other);
   }
 
-  void check(int plane) {
+  __attribute__((always_inline)) void check(int plane) {
     Mark other = get(plane);
-    if (other.thread && !(own.strong && other.strong && !own.block_scope && !other.block_scope) && !after_barrier(other)) check_closely(other);
+    if (other.thread && !(own.strong() && other.strong() && !own.block_scope() && !other.block_scope()) && !after_barrier(other)) check_closely(other);
   }
 
-  void load() {
+  __attribute__((always_inline)) void load() {
     // Where several threads stored the same value, it is enough that one of them did so in time.
     bool covered = false;
-    if (Mark twin = get(CO_WRITER); current(twin) && twin.touch == STORE && !twin.strong) {
+    if (Mark twin = get(CO_WRITER); current(twin) && twin.touch() == STORE && !twin.strong()) {
       for (int plane : {WRITER, CO_WRITER, OTHER_CO_WRITER})
         if (Mark mark = get(plane); current(mark)) covered |= after(mark) || !distance(m, mark, own);
     }
@@ -127,20 +127,20 @@ struct Visit {
   }
 
   // Returns whether it only repeats another thread's store.
-  bool store(bool same_value) {
+  __attribute__((always_inline)) bool store(bool same_value) {
     Mark writer = get(WRITER), reader = get(READER);
-    own.was_cached = writer.was_cached || (reader.thread && !reader.strong && !reader.is_volatile);
-    if (!own.strong && same_value && !after(writer)) {
+    if (writer.was_cached() || (reader.thread && !reader.strong() && !reader.is_volatile())) own.traits |= Mark::WAS_CACHED;
+    if (!own.strong() && same_value && !after(writer)) {
       if (!shared) report(REPEATED_STORE, writer);
       join(CO_WRITER);
       return true;
     }
     check(WRITER), check(READER), check(OTHER_READER);
-    if (!same_value || own.strong || get(CO_WRITER).strong) check(CO_WRITER), check(OTHER_CO_WRITER);
-    if (own.strong || own.is_volatile) note_observer();
+    if (!same_value || own.strong() || get(CO_WRITER).strong()) check(CO_WRITER), check(OTHER_CO_WRITER);
+    if (own.strong() || own.is_volatile()) note_observer();
     // Under a lock, the first reader's mark would stay for ever, and each search for it would be longer than the last.
-    if (w.knowledge[lane].observed && own.touch == STORE && !reader.strong) clear(READER), clear(OTHER_READER);
-    if (own.strong) return join(CO_WRITER), false;
+    if (w.knowledge[lane].observed && own.touch() == STORE && !reader.strong()) clear(READER), clear(OTHER_READER);
+    if (own.strong()) return join(CO_WRITER), false;
     put(WRITER);
     if (!same_value) clear(CO_WRITER), clear(OTHER_CO_WRITER);
     return false;
@@ -155,8 +155,11 @@ static void track(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch to
   // A volatile store orders nothing by itself. After a fence it may be the write of a flag, and then it is strong.
   bool strong = touch == ATOMIC || in.flags & STRONG || (is_volatile && touch == STORE && w.knowledge[lane].for_block);
   if (m.nodes.count && strong) pass_through_flag(m, w.knowledge[lane], in, touch, region, shadow, offset, width);
-  Mark own{u32(m.thread(w, lane) + 1), m.clock, u32(in.site), touch, strong, bool(in.flags & BLOCK_SCOPE), is_volatile};
-  Visit visit{m, w, lane, region, shadow, shared, in.flags, own};
+  u32 traits = in.site << Mark::SITE_SHIFT | touch;
+  if (strong) traits |= Mark::IS_STRONG;
+  if (is_volatile) traits |= Mark::IS_VOLATILE;
+  if (in.flags & BLOCK_SCOPE) traits |= Mark::IS_BLOCK_SCOPED;
+  Visit visit{m, w, lane, region, shadow, shared, in.flags, {u32(m.thread(w, lane) + 1), m.clock, traits}};
   int shift = 2 - shadow.fineness;
   bool repeated = touch == STORE;
   for (u64 at = 0; at < width; at += 1 << shift) {
