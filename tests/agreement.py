@@ -102,3 +102,11 @@ def faults(kernel):
     assert "ERROR SUMMARY" in said and "RACECHECK SUMMARY" in said, said
     signs = {"access": "Invalid __", "race": "Race reported", "launch": "REFUSED"}
     return ours, {kind for kind, sign in signs.items() if sign in said}
+
+
+def printed_on_the_card(path):
+    with workspace.scratch() as folder:
+        (folder / "main.cu").write_text(path.read_text())
+        command = [*machine_code.nvcc_for(""), toolchain.target_flag(driver.architecture()), "main.cu"]
+        machine_code.run_compiler([*command, "-o", "main"], folder, "main.cu")
+        return subprocess.run([folder / "main"], capture_output=True, text=True, timeout=300).stdout

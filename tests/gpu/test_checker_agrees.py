@@ -2,6 +2,7 @@
 
 import functools
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -84,3 +85,7 @@ def test_a_kernel_with_its_own_launch_is_called_and_timed(op, source, in_torch):
     torch.testing.assert_close(kernel(x).squeeze(), in_torch(x), rtol=1e-4, atol=1e-6)
     table = bif.benchmark([bif.kernel(op, "f32_torch"), kernel], (1024, 1024))
     assert (table.us > 0).all() and "Measured live" in repr(table)
+
+
+def test_the_card_gives_the_statuses_that_the_virtual_gpu_is_held_to():
+    assert agreement.printed_on_the_card(Path(__file__).parents[1] / "virtual/statuses.cu") == "done\n"
