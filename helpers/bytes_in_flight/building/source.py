@@ -1,5 +1,6 @@
 """CUDA source as text: inline its headers, drop its comments and fingerprint it."""
 
+import collections
 import functools
 import hashlib
 import posixpath
@@ -21,7 +22,9 @@ _INCLUDE = re.compile(r'\s*#\s*include\s*(?:"(?P<quoted>[^"]+)"|<(?P<angled>[^>]
 _CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)")
 _GUARDED = re.compile(r"\s*(?:#\s*pragma\s+once\s*)?#\s*(?:ifndef\s+|if\s*!\s*defined\W+)(\w+)\W*#\s*define\s+\1\b")
 _PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
-_DEEPEST_INCLUDE = 16
+_MOST_COPIES = 8  # Of one guarded header, each behind an #if of its own.
+# A folder with one of these is the system's or the toolkit's, and the compiler has its own.
+_SYSTEM_HEADERS = ("stdio.h", "cuda_runtime.h", "cuda/std/version")
 LARGEST_MB = 1
 
 
@@ -63,7 +66,8 @@ class Source:
                 raise InputError(
                     tr("-I {folder} is not a folder. Give the folder that holds the header.", folder=folder)
                 )
-        folders = tuple(folder.absolute() for folder in include_folders)
+        own = (folder for folder in include_folders if not any((folder / name).exists() for name in _SYSTEM_HEADERS))
+        folders = tuple(folder.absolute() for folder in own)
         return cls(files.read_text(path, LARGEST_MB), path.name, path.absolute().parent, folders)
 
     @property
@@ -120,9 +124,11 @@ class Line:
 class _Flattener:
     def __init__(self) -> None:
         self.headers: dict[Path, Source] = {}
+        self._open: set[Path] = set()
+        self._copies: collections.Counter[Path] = collections.Counter()
         self._guarded: set[Path] = set()  # Headers whose #pragma once has become a macro.
 
-    def flatten(self, source: Source, seen: set[Path], depth: int = 0, is_conditional: bool = False) -> str:
+    def flatten(self, source: Source, seen: set[Path], is_conditional: bool = False) -> str:
         """`seen` has the headers that are certainly in place. One behind an #if counts only until its #endif."""
         lines = [f'#line 1 "{source.mark}"']
         scopes = [seen]
@@ -138,19 +144,22 @@ class _Flattener:
             if path is None:
                 lines.append("" if _PRAGMA_ONCE.match(line) else line)
                 continue
-            if path not in scopes[-1] and depth < _DEEPEST_INCLUDE:
-                lines.append(self._included(path, scopes[-1], depth + 1, is_conditional or scopes[-1] is not seen))
+            if path not in scopes[-1] and path not in self._open and self._copies[path] < _MOST_COPIES:
+                lines.append(self._included(path, scopes[-1], is_conditional or scopes[-1] is not seen))
             lines.append(f'#line {number + 1} "{source.mark}"')
         return "\n".join(lines)
 
-    def _included(self, path: Path, seen: set[Path], depth: int, is_conditional: bool) -> str:
+    def _included(self, path: Path, seen: set[Path], is_conditional: bool) -> str:
         header = self.headers[path]
         is_once = any(map(_PRAGMA_ONCE.match, header.lines))
         if is_once or _GUARDED.match("\n".join(header.lines)):
             seen.add(path)
+            self._copies[path] += 1
         if is_once and is_conditional:
             self._guarded.add(path)
-        text = self.flatten(header, seen, depth, is_conditional)
+        self._open.add(path)
+        text = self.flatten(header, seen, is_conditional)
+        self._open.remove(path)
         macro = f"BIF_INCLUDED_{digest(header.text)}"
         return f"#ifndef {macro}\n#define {macro}\n{text}\n#endif" if path in self._guarded else text
 
