@@ -10,6 +10,7 @@ from bytes_in_flight.running import whole_program
 from bytes_in_flight.running.virtual import VirtualKernel
 from bytes_in_flight.simulating.device import Settings
 from bytes_in_flight.spec.problem import ordinary
+from samples import LAST_BLOCK
 
 PROGRAM = Path(__file__).with_name("streams.cu")
 CASES = [name for name in re.findall(r'CASE\("(.+?)"\)', PROGRAM.read_text()) if name != "default stream"]
@@ -75,3 +76,13 @@ def test_a_launch_function_must_join_its_work_to_the_stream_that_it_is_given():
     assert [fault.kind for fault in faults[3]] == ["race"] and "Before returning" in faults[3][0].message
     assert not faults[4] and "the caller's previous kernel writes" in faults[5][0].message
     assert len(huge.launches) == 2 and not huge.faults and not huge.incidents
+
+
+def test_a_sample_of_the_blocks_leaves_no_counter_half_way():
+    kernel = bif.Kernel(LAST_BLOCK, "sum")
+    problem = ordinary(kernel.op, kernel.dtype, 2000)
+    with VirtualKernel(kernel) as virtual:
+        before = virtual.run(problem, Settings())
+        virtual.sample(kernel.op.sizes_for(2000), Settings(blocks=lambda launch: [range(3)]))
+        after = virtual.run(problem, Settings())
+    assert before.out == after.out and not after.execution.incidents

@@ -17,7 +17,7 @@ from .events import Translator
 from .execution import Execution, Traffic
 from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Kind, State, Use, shared_base
 from .linker import Program
-from .memory import Memory
+from .memory import Buffer, Memory
 from .ptx import plain_name
 from .streams import Touched
 
@@ -27,6 +27,7 @@ PATIENCE = 3 * 10**9
 _EVENT_ROOM, _ORIGIN_ROOM = 256, 256
 _LARGEST_STACK_BYTES = 2**16
 _MOST_THREADS = 2**32 - 2
+_MOST_COUNTER_BYTES = 2**20
 HALTS = {
     *(Kind.DEADLOCK, Kind.OUTSIDE_MASK, Kind.ASSERTION, Kind.TRAP, Kind.STACK_OVERFLOW, Kind.UNKNOWN, Kind.TIMEOUT),
     *(Kind.WAITS_FOR_BLOCK, Kind.WAITS_FOR_HOST, Kind.OVER_BUDGET),
@@ -54,6 +55,13 @@ class Effects:
     triggers_early: bool = False  # Every block let a dependent launch start before it had waited itself.
 
 
+def _may_count(buffer: Buffer) -> bool:
+    """Whether it may hold counters or flags that a kernel keeps from one call to the next."""
+    return 0 < buffer.size <= _MOST_COUNTER_BYTES and not (
+        buffer.is_the_callers or buffer.read_only or buffer.is_on_host
+    )
+
+
 class Device:
     def __init__(self, compiled: Compiled) -> None:
         self.compiled = compiled
@@ -62,6 +70,9 @@ class Device:
         self._programs: dict[str, Program] = {}
         self.generation = 0  # It goes up whenever global memory changes.
         self.job: np.ndarray | None = None  # While the engine runs. Another thread may read its progress.
+        self._counters: list[tuple[Buffer, np.ndarray, np.ndarray]] = []  # As they were before the first launch.
+        self._ran_in_part = False
+        self.execution = Execution()
         self.begin(Settings())
 
     def reset(self) -> None:
@@ -70,7 +81,14 @@ class Device:
         self.generation += 1
 
     def begin(self, settings: Settings) -> Execution:
-        """Start a new account. Memory stays as it is."""
+        """Start a new account. Memory stays as it is, unless the last account ran only a part of its work.
+
+        Such a run leaves a counter of finished blocks half way, which would make a right kernel fail the next time.
+        """
+        if self._counters and (self._ran_in_part or self.execution.halted):
+            for buffer, data, state in self._counters:
+                buffer.write(0, data, state)
+        self._counters, self._ran_in_part = [], False
         self.settings, self.execution = settings, Execution()
         self._origins, self._origin_count = np.zeros(_ORIGIN_ROOM, EVENT), int(State.FIRST_ORIGIN)
         return self.execution
@@ -107,6 +125,11 @@ class Device:
         """Run a launch that `refusal` allows. `starts_early` is for a programmatic dependent launch."""
         program, execution = self.program(name), self.execution
         ranges = self.settings.blocks(launch) if self.settings.blocks else [range(launch.blocks)]
+        if not execution.launches:
+            self._counters = [
+                (one, one.data.copy(), one.state.copy()) for one in self.memory.buffers if _may_count(one)
+            ]
+        self._ran_in_part |= bool(self.settings.sampler) or sum(map(len, ranges)) < launch.blocks
         execution.launches.append((plain_name(name), launch))
         if program.stack_bytes > _LARGEST_STACK_BYTES:
             self.give_up(
