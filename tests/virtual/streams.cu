@@ -103,7 +103,10 @@ void run(const char* name) {
     setvbuf(zeros, nullptr, _IONBF, 0);
     expect(fread(pinned + HALF - slip, sizeof(int), HALF, zeros) == HALF);
   }
-  CASE("copy from pageable") cudaMemcpy(x, slip ? pageable : pinned, BYTES, cudaMemcpyHostToDevice), consume(apart);
+  CASE("copy from pageable") {
+    int bytes = slip ? 1 << 20 : BYTES;
+    cudaMalloc(&z, bytes), cudaMemcpy(z, calloc(bytes, 1), bytes, cudaMemcpyHostToDevice), consume(apart, z);
+  }
   CASE("copy back") produce(slip ? apart : a), cudaMemcpy(pageable, x, BYTES, cudaMemcpyDeviceToHost);
   CASE("registered") {
     int* host = (int*)calloc(N, sizeof(int));

@@ -12,6 +12,10 @@ from .layout import GLOBAL_WINDOW, State, Use
 from .memory import Buffer
 from .streams import Stream, Touched
 
+# cudaMemcpy from pageable memory may return before its bytes land. On an H200, a kernel in a non-blocking stream read
+# old bytes after 24 of 100 copies of 256 KiB, and after none of up to this size. See
+# tests/benchmarks/pageable_copies.py.
+_LANDS_AT_ONCE_BYTES = 2**16
 _WRITES, _READS, _SETS = (
     later("{where} writes {target}"),
     later("{where} reads {target}"),
@@ -175,7 +179,11 @@ class Copies(Allocations):
         if is_async:
             sides = (rows.buffer for rows in (target, origin))
             return all(buffer is None or buffer.is_pinned for buffer in sides)
-        return not target.is_on_device or (origin.buffer is not None and origin.buffer.is_on_host)
+        if not target.is_on_device:
+            return True
+        if origin.buffer is None:
+            return target.width * target.height <= _LANDS_AT_ONCE_BYTES
+        return origin.buffer.is_on_host
 
     def cudaMemcpy(self, to: int, start: int, count: int, kind: int) -> None:
         self._copy((to, count), (start, count), count, 1, kind, None)

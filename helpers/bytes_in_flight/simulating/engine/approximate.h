@@ -1,4 +1,4 @@
-// The approximate instructions, as an H100's special function unit computes them.
+// The approximate instructions, as the special function unit of an H100 or an H200 computes them.
 //
 // The unit reduces the argument to a fixed-point number. The upper bits choose a quadratic from a table, the lower 17
 // are the offset at which it is evaluated, and the result is rounded toward zero. It flushes subnormal numbers.
