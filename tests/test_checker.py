@@ -132,7 +132,13 @@ def test_the_command_exits_1_for_a_fault_and_2_for_a_wrong_call(tmp_path):
     path = tmp_path / "kernel.cu"
     path.write_text(PLANTED["no guard"][-1])
     run = bif_command("check", path, "--op", "copy", "--json")
-    assert run.returncode == 1 and set(json.loads(run.stdout)["faults"][0]) == {"kind", "message", "line"}
+    assert run.returncode == 1 and set(json.loads(run.stdout)["faults"][0]) == {
+        "kind",
+        "message",
+        "line",
+        "file",
+        "kernel",
+    }
     for arguments, words in (
         ([path, "--op", "rleu"], "Did you mean relu?"),
         ([path, "--op", "relu", "--per-thread", 0], "per_thread must be"),

@@ -77,7 +77,7 @@ def test_counters_are_estimated_at_any_shape():
 
 
 def test_a_wrong_kernel_gets_no_estimate():
-    with pytest.raises(KernelError, match="elements wrong"):
+    with pytest.raises(KernelError, match=r"no speed there.\n\[wrong_value\]"):
         bif.benchmark(bif.Kernel(unary("if (t < n) y[t] = x[t];"), "relu"))
 
 

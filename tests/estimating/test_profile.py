@@ -82,7 +82,7 @@ def test_each_line_has_its_own_costs():
 
 
 def test_the_name_and_the_op_have_no_say():
-    plain, disguised = bif.Kernel(COPY, "copy"), bif.Kernel(COPY, bif.Op("softmax_f32x4", 1, abs), name="tuned")
+    plain, disguised = bif.Kernel(COPY, "copy"), bif.Kernel(COPY, bif.Op("softmax_f32x4", 1, lambda x: x), name="tuned")
     assert bif.profile(plain).us == bif.profile(disguised).us
 
 
@@ -122,8 +122,9 @@ def test_source_stays_text_in_a_page():
     assert "&lt;script&gt;" in page and "<script" not in page and "<img" not in page
 
 
-def test_a_wrong_kernel_gets_a_warning():
-    assert "elements wrong" in bif.profile(bif.Kernel(COPY, "relu")).warning
+def test_a_wrong_kernel_gets_its_fault_and_no_time():
+    with pytest.raises(KernelError, match=r"\[wrong_value\] element \d+ is -"):
+        bif.profile(bif.Kernel(COPY, "relu"))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_a_wrong_kernel_gets_a_warning():
         (bif.add_f32, {"gpu": "Radeon"}, InputError, "Unknown GPU"),
         (CORPUS["add f32 packs<1> block 256 shared 110000"], {"gpu": "T4"}, KernelError, "more shared memory"),
         (launched("if (t < n) y[t] = x[t];", 1, 2048), {}, KernelError, "1,024 threads"),
-        (launched("for (int64_t i = t; i < n && x[i] < 9; i += 256) y[i] = x[i];", 1), {}, NeedsGPU, "on the data"),
+        (launched("for (int64_t i = t; i < n && x[i] < 99; i += 256) y[i] = x[i];", 1), {}, NeedsGPU, "on the data"),
         (
             launched("__shared__ int c; c = 0;\nwhile ((t = atomicAdd(&c, 1)) < n) y[t] = x[t];", 1, 1),
             {},

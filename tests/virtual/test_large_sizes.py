@@ -79,6 +79,18 @@ WRONG = {
         "uninitialized",
         "cols = 20008",
     ),
+    "a row's number in 16 bits": (
+        matrix(COPY_A_ROW.replace("int64_t(blockIdx.x)", "uint16_t(blockIdx.x)"), "rows, 256, 0"),
+        ROW_COPY,
+        "unwritten",
+        "too narrow",
+    ),
+    "a long row's last term dropped": (
+        matrix(ROW_LOOP.replace("RESET", "v = 0;").replace("c < cols", "c < cols - (cols > 9999)"), "rows, 32, 0"),
+        ROW_SUM,
+        "wrong_value",
+        "cols = 50257",
+    ),
     "a row in an array": (IN_AN_ARRAY, ROW_COPY, "out_of_bounds", "cols = 6001"),
     "a row in 48 KiB": (IN_DYNAMIC, ROW_COPY, "launch", "cudaFuncSetAttribute"),
 }

@@ -26,7 +26,7 @@ _SHAPES = [(1, 1), (2, 3), (5, 7), (32, 32), (33, 65), (3, 256), (100, 37), (300
 _MORE_SHAPES = [(1, 2), (2, 1), (3, 2), (4, 4), (8, 8), (1, 33), (33, 1), (31, 33), (64, 32), (2, 255), (2, 257)]
 _MORE_SHAPES += [(2, 1024), (1030, 3), (3, 2048), (3, 2501), (130, 136)]
 _MOST_ASKED = 2**20  # Elements. A larger shape is not a case, and is tried on ordinary values alone.
-_VALUES_SHAPE, _MASKED_SHAPE = (6, 200), (2, 1000)
+_VALUES_SHAPE, _LONG_VALUES_SHAPE, _MASKED_SHAPE = (6, 200), (2, 1100), (2, 1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,6 +178,13 @@ class Cases:
         }
         return (self._case("values", sizes, [values, *rest], about=about) for about, values in kinds.items())
 
+    def _large_at_the_ends(self) -> Case:
+        """Rows that are longer than any block. A loop that ends early misses the value that matters most."""
+        sizes = self.sized(_LONG_VALUES_SHAPE).sizes
+        first, *rest = self._ordinary(sizes)
+        first.flat[[0, -1]] = 150
+        return self._case("values", sizes, [first, *rest], about=later("a few large values among small ones"))
+
     def masked(self) -> Case:
         """As attention masks its scores. The first row keeps its start, and the others their ends."""
         sizes = self.sized(_MASKED_SHAPE).sizes
@@ -218,5 +225,5 @@ class Cases:
         if group == "values":
             if self.op.elementwise:
                 return self._elementwise_values()
-            return self._row_values(self.sized(_VALUES_SHAPE).sizes)
+            return [*self._row_values(self.sized(_VALUES_SHAPE).sizes), self._large_at_the_ends()]
         return self._sizes() if group == "sizes" else self._offsets()

@@ -77,4 +77,9 @@ def verify(kernel: VirtualKernel, shape: Shape) -> bool:
         found = large.at_size(kernel, point.sizes, _EFFORT)
         _raise_for(kernel, shape, point, found.faults)
         has_answers |= found.has_answers
-    return has_answers
+    if has_answers:
+        return True
+    point = Point(kernel.op.sizes_for((min(shape[0], 2), min(shape[1], 256))))  # For a kernel that repeats its work.
+    found = large.at_size(kernel, point.sizes, _EFFORT)
+    _raise_for(kernel, shape, point, found.faults)
+    return found.has_answers

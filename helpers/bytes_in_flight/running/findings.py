@@ -36,7 +36,7 @@ def launches(execution: Execution) -> str:
 def _leaves_partial_results(kernel: VirtualKernel, incident: Incident) -> bool:
     """Whether a block stores to its own place in an output that should be one number."""
     place, act = incident.place, incident.act
-    is_one_number = place.array == array_labels(kernel.op)[-1] and place.size == place.element
+    is_one_number = not kernel.op.output.sizes and place.array == array_labels(kernel.op)[-1]
     return is_one_number and act.touch != Touch.LOAD and place.offset > 0
 
 

@@ -29,7 +29,9 @@ from .virtual import VirtualKernel
 Blocks = Callable[[Launch], Sequence[range]]
 _PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the most telling first.
 _NEIGHBOURS = 2  # Blocks that run together, so that a race between them shows.
+_DRAWN = 128
 _PHANTOM_BYTES = 2**16
+_SPIKE = 60  # Its square stands out in a long row, and its exponential is still a float.
 _MOST_REAL_INPUT, _MOST_COMPARED = 2**22, 2**20  # Elements.
 _MOST_UNSLICED = 2**24 + 2**20  # Elements, where the reference needs all of them.
 _MOST_OUTPUT_BYTES = 2**28 + 2**20
@@ -84,6 +86,11 @@ def _at(place: float) -> Blocks:
     return blocks
 
 
+def _drawn_at_random(launch: Launch) -> list[range]:
+    drawn = np.random.default_rng(0).choice(launch.blocks, min(_DRAWN, launch.blocks), replace=False)
+    return [range(block, block + 1) for block in drawn.tolist()]
+
+
 class _Attempt:
     def __init__(self, kernel: VirtualKernel, sizes: Sizes, values: Callable[[str, int], np.ndarray]) -> None:
         self.kernel, self.op, self.sizes, self.values = kernel, kernel.op, sizes, values
@@ -99,7 +106,13 @@ class _Attempt:
         """Each input's values. An array that is longer than its values is a phantom, which repeats them."""
         period = _PHANTOM_BYTES // self.dtype.size
         counts = {array.name: array.count(self.sizes) for array in self.op.arrays}
-        return {name: self.values(name, count if count <= most_real else period) for name, count in counts.items()}
+        inputs = {name: self.values(name, count if count <= most_real else period) for name, count in counts.items()}
+        first = self.op.arrays[0]
+        is_real = counts[first.name] <= most_real
+        if is_real and not self.op.elementwise and first.name not in self.op.ranges:
+            # One term of a long sum is lost in the rounding, unless it is large. A loop drops its first or its last.
+            inputs[first.name][[-first.shape(self.sizes)[-1], -1]] = _SPIKE
+        return inputs
 
     def _fill(self, buffers: Mapping[str, Buffer], inputs: Mapping[str, np.ndarray]) -> None:
         for name, values in inputs.items():
@@ -205,13 +218,40 @@ class _Attempt:
         ]
         return sample.scaled(loaded) / (count * self.dtype.size) if loaded else 1
 
-    def _share_written(self, sample: _Sample, states: np.ndarray) -> float:
+    def _share_written(self, sample: _Sample) -> float:
         """Where it cannot be told, 1."""
         if not self.has_output or not self._is_independent(sample.executions[0]):
             return 1
-        share = sample.scaled(sample.written) / self.out_count
-        end_is_reached = (states[-self.out_count // 3 :] != State.NEVER_WRITTEN).any()
-        return share if end_is_reached else min(share, 0.99)  # An index that wraps round writes the start again.
+        return sample.scaled(sample.written) / self.out_count
+
+    def _furthest(self, out: Buffer) -> int:
+        """The last value of the first size at which anything has been written."""
+        states = out.state[:: self.out_dtype.size]
+        return int(self._written_slices(self.sliced, states).max(initial=0))
+
+    def _wraps_round(self, buffers: Mapping[str, Buffer], sample: _Sample, budget: int) -> list[Fault]:
+        """An index that is too narrow sends the later blocks back to the start, so that none reaches the end.
+
+        Where the sample has not reached the last quarter, many more blocks are drawn at random to make sure.
+        """
+        out, length = buffers[OUT], self.sizes[self.sliced]
+        if sample.blocks < 10 * _DRAWN or self._furthest(out) >= length * 3 // 4:
+            return []
+        out.state[:] = State.NEVER_WRITTEN
+        execution = self.kernel.device.begin(Settings(budget, prints=0, blocks=_drawn_at_random))
+        self.kernel.call(self.sizes, buffers)
+        written = (out.size - np.count_nonzero(out.state)) // self.out_dtype.size
+        were_busy = written >= _DRAWN / 2 * max(sample.written) / _NEIGHBOURS
+        if execution.halted or not were_busy or (furthest := self._furthest(out)) >= length * 3 // 4:
+            return []
+        text = tr(
+            "of {count} blocks from all over the grid, none writes further along {size} than {furthest:,}. "
+            "Check that no variable on the way to the index is too narrow for it.",
+            count=_DRAWN,
+            size=self.sliced,
+            furthest=furthest,
+        )
+        return [Fault("unwritten", text)]
 
     def _short_of_work(self, share: float, execution: Execution) -> Fault:
         text = tr(
@@ -241,10 +281,13 @@ class _Attempt:
                 sample.written.append(int(before - unwritten) // self.out_dtype.size)
                 if sample.blocks <= _NEIGHBOURS or sample.ticks + 2 * execution.ticks > effort.sample:
                     break
-            result = self._result(execution, buffers[OUT])
-        has_answers = self.has_reference and self._is_independent(sample.executions[0])
-        faults = self._changed_inputs(execution) or (self._wrong_answers(result, inputs) if has_answers else [])
-        share = min(self._share_read(sample), self._share_written(sample, result.states))
+            has_answers = self.has_reference and self._is_independent(sample.executions[0])
+            faults = self._changed_inputs(execution)
+            if has_answers and not faults:
+                faults = self._wrong_answers(self._result(execution, buffers[OUT]), inputs)
+            share = min(self._share_read(sample), self._share_written(sample))
+            if has_answers and self.sliced and not faults and share >= 1:
+                faults = self._wraps_round(buffers, sample, 4 * effort.sample)
         is_whole = sample.blocks <= _NEIGHBOURS
         return Finding(faults, sample.ticks, is_whole, has_answers), sample, share
 

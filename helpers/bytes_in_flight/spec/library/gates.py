@@ -65,7 +65,8 @@ OPS = [
             instructions=25,
             advice={
                 "inexact": later(
-                    "Check each constant: gelu_tanh is x / 2 × (1 + tanh(0.79788456 × (x + 0.044715 x³)))."
+                    "Check each constant: gelu_tanh is x / 2 × (1 + tanh(0.79788456 × (x + 0.044715 x³))). "
+                    "Use tanhf, since the quicker __tanhf is too inexact for float."
                 )
             },
         ),
