@@ -5,7 +5,6 @@ blocks do not depend on each other. The whole grid runs too if that is cheap, or
 output is never written.
 """
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -341,9 +340,7 @@ def at_size(kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0) 
 
     if op.longest(sizes) > kernel.most_elements:
         return Finding([], 0)
-    # A sample of the blocks may leave a counter astray, which would mislead the next one.
-    with kernel.afresh() if kernel.device.memory.variables else contextlib.nullcontext(kernel) as own:
-        try:
-            return _Attempt(own, sizes, values).run(effort)
-        except (Full, MemoryError):
-            return Finding([], 0)
+    try:
+        return _Attempt(kernel, sizes, values).run(effort)
+    except (Full, MemoryError):
+        return Finding([], 0)
