@@ -1,4 +1,4 @@
-"""What commits 67d6866 and c9546ef wrote, and a program for the first. The files in release/ never change."""
+"""What commits 67d6866 and c9546ef wrote, and a program for each. The files in release/ never change."""
 
 import json
 import lzma
@@ -46,6 +46,27 @@ def test_a_released_recording_replays_a_released_lesson(learner, lesson):
     # Lesson 1's minute in torch's headers reads nothing from the recording.
     without_compiler = {"BIF_CUDA_HOME": str(learner)} if lesson == 1 else {}
     assert replay_errors(learner, lesson, **without_compiler) == []
+
+
+@pytest.fixture
+def second_learner(tmp_path):
+    """The second release's lessons with a note in one, its recording, and two passed exercises."""
+    return unpack("learner-c9546ef", tmp_path)
+
+
+@pytest.mark.parametrize("lesson", [4, 8, 9, 10, 11, 12, 13, 14])
+def test_the_second_releases_recording_replays_its_lesson(second_learner, lesson):
+    assert replay_errors(second_learner, lesson) == []
+
+
+def test_the_second_releases_learner_keeps_their_notes_and_passed_exercises(second_learner):
+    folder = second_learner / "lab"
+    edited = (folder / "11_sum.ipynb").read_bytes()
+    assert bif_command("lab", folder, "--copy-only").returncode == 0
+    assert (folder / "11_sum.ipynb").read_bytes() == edited and b"My own notes." in edited
+    assert (folder / "12_softmax.ipynb").read_bytes() == (ROOT / "notebooks/12_softmax.ipynb").read_bytes()
+    listed = bif_command("exercises", XDG_DATA_HOME=second_learner).stdout.splitlines()
+    assert [line.split()[1] for line in listed if "✓ passed" in line] == ["gb_per_s", "wide_relu"]
 
 
 def test_a_change_to_the_launcher_orphans_no_recording(learner, tmp_path):
@@ -131,6 +152,7 @@ def test_the_second_releases_course_gives_one_warp_no_points_for_efficiency(tmp_
     assert "✗ Reach an estimated 5%" in said_by(cell_of(graded, "spread_atomics"))
 
 
-def test_a_program_written_against_the_release_runs(tmp_path):
-    run = python(FROZEN / "program.py", cwd=tmp_path, CUDA_VISIBLE_DEVICES="", BIF_REPLAY="")
+@pytest.mark.parametrize("program", ["program.py", "program_c9546ef.py"])
+def test_a_program_written_against_a_release_runs(program, tmp_path):
+    run = python(FROZEN / program, cwd=tmp_path, CUDA_VISIBLE_DEVICES="", BIF_REPLAY="", XDG_DATA_HOME=tmp_path)
     assert run.stdout.endswith("Everything works.\n"), run.stderr
