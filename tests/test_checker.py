@@ -123,7 +123,7 @@ def test_the_command_takes_files_as_people_save_them(tmp_path, encoding):
     path.write_bytes(source.replace("\n", "\r\n").encode(encoding))
     run = bif_command("check", path, "--op", "copy", "--per-thread", 4, "--json", CUDA_VISIBLE_DEVICES="")
     released = {"passed": True, "faults": [], "load_bits": 128, "ran_on": ["cpu"]}
-    covered = {"ranges": {"n": [1, 2**24 + 3]}, "sampled": [{"n": 2**24 + 3}]}
+    covered = {"ranges": {"n": [1, 2**24 + 1]}, "sampled": [{"n": 2**24 + 1}]}
     assert json.loads(run.stdout) == released | {"warnings": [], "note": "", "printed": "", "covered": covered}
     assert run.returncode == 0
 

@@ -50,10 +50,10 @@ WRONG = {
         "never grows past 200,000 blocks",
     ),
     "a grid rounded in float": (
-        flat("if (i < n) out[i] = x[i];", launch="unsigned(ceilf(float(n / 4 * 4) / 256)) + (n < 999999), 256, 0"),
+        flat("if (i < n) out[i] = x[i];", launch="unsigned(ceilf(float(n) / 256)), 256, 0"),
         "copy",
         "unwritten",
-        "n = 16777219",
+        "n = 16777217",
     ),
     "a sum that forgets its earlier iterations": (
         flat(SUM_LOOP, launch="min((n + 255) / 256, int64_t(900)), 256, 0"),
@@ -89,7 +89,24 @@ WRONG = {
         matrix(ROW_LOOP.replace("RESET", "v = 0;").replace("c < cols", "c < cols - (cols > 9999)"), "rows, 32, 0"),
         ROW_SUM,
         "wrong_value",
-        "cols = 50257",
+        "cols = 12291",
+    ),
+    "pieces that all read the first": (
+        flat("if (i < n) out[i] = x[i];").replace(
+            "k<<<(n + 255) / 256, 256, 0, s>>>(x, out, n);",
+            "for (int64_t at = 0; at < n; at += 1 << 23) k<<<1 << 15, 256, 0, s>>>(x, out + at, n - at);",
+        ),
+        "copy",
+        "wrong_value",
+        "n = 8388609",
+    ),
+    "a launch that only a large matrix gets": (
+        matrix(COPY_A_ROW, "rows - (rows > 500 && rows < 2000 && cols > 500), 128, 0")
+        .replace("  k<<<", "  if (rows > 500 && rows < 2000 && cols > 500) nothing<<<1, 1, 0, s>>>();\n  k<<<")
+        .replace("__global__", "__global__ void nothing() {}\n__global__"),
+        ROW_COPY,
+        "unwritten",
+        "rows = 501 and cols = 501",
     ),
     "a row in an array": (IN_AN_ARRAY, ROW_COPY, "out_of_bounds", "cols = 6001"),
     "a row in 48 KiB": (IN_DYNAMIC, ROW_COPY, "launch", "cudaFuncSetAttribute"),

@@ -79,6 +79,24 @@ def test_a_wrapper_that_copies_the_hosts_arrays_is_checked_too():
     assert entry(ON_HOST_ARRAYS).is_kernel  # Tensors are on the GPU already.
 
 
+def test_a_wrapper_gets_a_value_for_its_block_size_and_its_batch():
+    wrapper = "void run(const float* p, float* q, int n, int block_size = 128) { twin<<<n, block_size>>>(p, q, n); }"
+    assert entry(COPY + wrapper).roles[2:] == ("n", "=128")
+    assert bif.Kernel(COPY + wrapper, "copy").using(block=64).entry.roles[2:] == ("n", "=64")
+    assert bif.Kernel(COPY + wrapper, "copy")(torch.ones(5)).sum() == 5
+    in_batches = "void run(const float* x, float* y, int B, int T, int C) { k<<<B * T, 32>>>(x, y, B * T, C); }"
+    assert entry(BY_WARPS + in_batches, ROW_SUM).roles[2:] == ("=1", "rows", "cols")
+
+
+@pytest.mark.parametrize("copy", ["memcpy(own, p, 4 * n)", "for (int i = 0; i < n; ++i) own[i] = p[i]"])
+def test_a_wrapper_that_reads_its_input_itself_is_never_given_a_tensor_on_the_gpu(copy):
+    body = f"float* own; cudaMallocManaged(&own, 4 * n); {copy}; twin<<<1, n>>>(own, own, n);"
+    found = entry(f"{COPY}void run(const float* p, float* q, int n) {{ {body} }}")
+    assert found.is_kernel and found.wrapper == "run"
+    launch = "twin<<<n / sizeof(p[0]), 4>>>(&(p[0]), q, n);"
+    assert not entry(f"{COPY}void run(const float* p, float* q, int n) {{ {launch} }}").is_kernel
+
+
 def test_a_race_that_one_warp_hides_is_a_fault():
     for room in (32, 4):
         assert kinds(bif.check(by_warps("__syncwarp()", room), gpu=False)) == ["race"]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ..spec.launch import Launch
 from ..spec.op import Op, Sizes
 from .entry import Entry
-from .parameters import COLUMNS, ROWS, STREAM
+from .parameters import COLUMNS, FIXED, ROWS, STREAM
 
 COUNT_TOO_LARGE = -1
 
@@ -37,7 +37,7 @@ def arguments(entry: Entry, op: Op, sizes: Sizes, addresses: Mapping[str, int]) 
     known: dict[str, float] = {STREAM: 0, **op.scalars, **sizes, **addresses}
     if ROWS in entry.roles:
         known[ROWS], known[COLUMNS] = as_matrix(*sizes.values())
-    return [known[role] for role in entry.roles]
+    return [int(role.removeprefix(FIXED)) if role.startswith(FIXED) else known[role] for role in entry.roles]
 
 
 def make(values: list[float], launch: Launch | None) -> Call:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,13 @@ from ..spec.dtypes import Dtype
 from ..spec.op import Op
 from . import parameters, trimming
 from .declarations import Declaration, Words, closing, split_at_commas, words_of
-from .parameters import Misfit, Parameter
+from .parameters import BLOCK_NAME, Misfit, Parameter
 
 LAUNCH = "launch"
 _BLOCK_CHOSEN = later("A chosen block size takes its place. To keep your own grid, change the block inside launch.")
 _HOST_ARRAYS = later("It takes arrays in the host's memory, and here they are on the GPU.")
+_IN_A_CLASS = later("It is a class. To have its launch checked, add a plain function that calls it.")
 _TIMERS = {"cudaEventElapsedTime", "chrono", "gettimeofday", "clock", "clock_gettime"}
-_BLOCK_NAME = re.compile(r"(?i)(k|num_?|n_?)?(threads?(_?per_?block)?|block_?(size|dim|threads)?(_?x)?|tpb|nt|bs)")
 _WIDTH_NAME = re.compile(r"(?i)k?(vec\w*|pack\w*|\w*per_?thread|width|unroll\w*|items|ilp|coarse\w*)")
 
 
@@ -106,7 +107,7 @@ def _template_arguments(
             value = " ".join(given[at])
         elif own[0] in ("typename", "class"):
             value = _type_argument(name, default, declaration, request, not values)
-        elif (_BLOCK_NAME.fullmatch(name) and len(request.op.sizes) == 1) or name.lower().endswith("threads"):
+        elif (BLOCK_NAME.fullmatch(name) and len(request.op.sizes) == 1) or name.lower().endswith("threads"):
             value = str(request.block)
         elif _WIDTH_NAME.fullmatch(name) and (request.per_thread > 1 or not (default or literals)):
             value = str(request.per_thread)
@@ -114,7 +115,7 @@ def _template_arguments(
             value = (
                 " ".join(default)
                 or next(iter(literals), "")
-                or (str(request.block) if _BLOCK_NAME.fullmatch(name) else "")
+                or (str(request.block) if BLOCK_NAME.fullmatch(name) else "")
             )
         if not value:
             example = ", ".join([*values.values(), f"{name}, ..." if at + 1 < len(declaration.template) else name])
@@ -130,13 +131,20 @@ def _template_arguments(
     return values
 
 
-def _copies_to_the_gpu(function: Declaration, arrays: Sequence[str]) -> bool:
-    """Whether it gives one of these parameters to cudaMemcpy as an array of the host's."""
+def _reads_on_the_host(function: Declaration, arrays: Sequence[str]) -> bool:
+    """Whether it copies one of these parameters to the GPU, or reads it itself. `launch` always gets the GPU's own."""
+    if function.name == LAUNCH:
+        return False
     body = function.body
     for at, word in enumerate(body[:-1]):
-        if word.startswith("cudaMemcpy") and body[at + 1] == "(":
+        if (word.startswith("cudaMemcpy") or word == "memcpy") and body[at + 1] == "(":
             arguments = split_at_commas(body[at + 2 : closing(body, at + 1)])
-            if ("cudaMemcpyHostToDevice",) in arguments and not set(arguments[1]).isdisjoint(arrays):
+            is_from_the_host = word == "memcpy" or ("cudaMemcpyHostToDevice",) in arguments
+            if is_from_the_host and not set(arrays).isdisjoint(itertools.chain(*arguments[1:2])):
+                return True
+        if word in arrays and body[at + 1] == "[" and "__device__" not in body:  # In a lambda it may be the GPU's code.
+            before = next(word for word in reversed(body[:at]) if word != "(")
+            if before not in ("&", "sizeof", "decltype", ".", "->"):
                 return True
     return False
 
@@ -146,7 +154,8 @@ def _fit(declaration: Declaration, declarations: Sequence[Declaration], request:
     values = _template_arguments(declaration, declarations, request, given)
     aliases: Mapping[str, Words] = parameters.aliases_in(declarations) | {k: words_of(v) for k, v in values.items()}
     read = tuple(parameters.read_parameter(words, aliases) for words in declaration.parameters)
-    roles = parameters.roles_of(read, declaration.body, request.op, request.dtype, request.inputs)
+    block = request.block if request.block_is_chosen else 0
+    roles = parameters.roles_of(read, declaration.body, request.op, request.dtype, request.inputs, block)
     # The name is qualified, so that one from a `using namespace`, such as std::copy, is not found beside it.
     address = "&::" + declaration.full_name + (f"<{', '.join(values.values())} >" if values else "")
     if sum(other.name == declaration.name and bool(other.body) for other in declarations) > 1:
@@ -162,7 +171,7 @@ def _fit(declaration: Declaration, declarations: Sequence[Declaration], request:
         roles.overwritten,
         address,
         roles.alternatives,
-        takes_host_arrays=_copies_to_the_gpu(declaration, inputs),
+        takes_host_arrays=not declaration.is_kernel and _reads_on_the_host(declaration, inputs),
     )
 
 
@@ -215,6 +224,8 @@ def _launcher(wrappers: Sequence[Declaration], declarations: Sequence[Declaratio
         with contextlib.suppress(Misfit):
             fits.append(_fit(wrapper, declarations, request))
     fits = [fit for fit in fits if request.allows_host_arrays or not fit.takes_host_arrays]
+    if request.block_is_chosen:
+        fits = [fit for fit in fits if any(BLOCK_NAME.fullmatch(one.name) for one in fit.parameters)]
     fits = _outermost(fits, declarations)
     names = list(dict.fromkeys(fit.declaration.full_name for fit in fits))
     if len(names) > 1:
@@ -251,7 +262,7 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
     wrappers = []
     if "<" not in request.wanted and all(d.is_kernel for d in chosen):
         wrappers = _wrappers(declarations, chosen[0].full_name if wanted and chosen else "")
-    if not request.block_is_chosen and (launcher := _launcher(wrappers, declarations, request)):
+    if launcher := _launcher(wrappers, declarations, request):
         return launcher
     if not chosen:
         raise BuildError(tr("There is no __global__ function here. Begin the kernel with `__global__ void`."))
@@ -289,4 +300,7 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
         return dataclasses.replace(
             found, passed_over=_why_not(unused[0], declarations, request), wrapper=unused[0].name
         )
+    classes = [d for d in declarations if d.words[0] in ("struct", "class") and found.declaration.name in d.words]
+    if found.is_kernel and classes and not trimming.uses_torch(classes[0]):
+        return dataclasses.replace(found, passed_over=tr(_IN_A_CLASS), wrapper=classes[0].defined_name)
     return found

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..language import sentences, tr
+from ..spec.catalog import BLOCK
 from ..spec.dtypes import Dtype
 from ..spec.op import OUT, Op
 from . import naming
@@ -14,6 +15,9 @@ from .declarations import Declaration, Words, closing
 from .naming import Match
 
 STREAM, ROWS, COLUMNS = "<stream>", "<rows>", "<columns>"  # The last two: an op's one size, given as a matrix.
+FIXED = "="  # A role such as "=256" is a parameter that always gets that number.
+BLOCK_NAME = re.compile(r"(?i)(k|num_?|n_?)?(threads?(_?per_?block)?|block_?(size|dim|threads)?(_?x)?|tpb|nt|bs)")
+_BATCH_NAME = re.compile(r"(?i)b|bsz|batch\w*")
 _QUALIFIERS = {
     "const",
     "volatile",
@@ -47,6 +51,7 @@ class Parameter:
     type: Words  # Without qualifiers, stars or aliases.
     is_pointer: bool
     is_const: bool
+    default: str = ""  # Its default value, if that is a plain whole number.
 
     @property
     def is_integer(self) -> bool:
@@ -103,6 +108,7 @@ def without_default(words: Words) -> Words:
 
 
 def read_parameter(words: Words, aliases: Mapping[str, Words]) -> Parameter:
+    default = words[-1] if words[-2:-1] == ("=",) and words[-1].isdigit() else ""
     words = without_default(words)
     is_array = words[-1] == "]"
     words = words[: words.index("[")] if is_array else words
@@ -113,7 +119,7 @@ def read_parameter(words: Words, aliases: Mapping[str, Words]) -> Parameter:
         spelling = tuple(part for word in spelling for part in aliases.get(word, (word,)))
     pointee = spelling[: spelling.index("*")] if "*" in spelling else spelling
     kind = tuple(word for word in pointee if word not in (*_QUALIFIERS, "&")) or ("int",)
-    return Parameter(name, kind, is_array or "*" in spelling, "const" in pointee)
+    return Parameter(name, kind, is_array or "*" in spelling, "const" in pointee, default)
 
 
 def _use(body: Words, name: str) -> tuple[bool, bool]:
@@ -189,8 +195,9 @@ def _rows_and_columns(names: Sequence[str]) -> Match:
 
 def _sizes(integers: Sequence[Parameter], op: Op) -> Match:
     names = [integer.name for integer in integers]
-    if len(op.sizes) == 1 and len(names) == 2:
-        match = _rows_and_columns(names)
+    # Two numbers are rows and columns if their names say so, or say nothing. A count and a stride are not.
+    match = _rows_and_columns(names) if len(op.sizes) == 1 and len(names) == 2 else None
+    if match and (not match.guessed or all(len(name) <= 2 for name in names)):
         return Match([ROWS if role == "rows" else COLUMNS for role in match.roles], match.guessed)
     if len(names) == len(op.sizes):
         return _rows_and_columns(names) if op.sizes == ["rows", "cols"] else naming.by_name(names, op.sizes)
@@ -222,6 +229,21 @@ def _scalars(reals: Sequence[Parameter], op: Op) -> Match:
     return Match([real.name for real in reals], [])
 
 
+def _settings(parameters: Sequence[Parameter], roles: Mapping[int, str], op: Op, block: int) -> dict[int, str]:
+    """The whole numbers beyond the op's sizes that can be given a value: a block's size, a default, or a batch of 1."""
+    integers = {at: one for at, one in enumerate(parameters) if one.is_integer and at not in roles}
+    found: dict[int, str] = {}
+    for at, one in reversed(integers.items()):
+        is_spare = len(integers) - len(found) > len(op.sizes)
+        if is_spare and BLOCK_NAME.fullmatch(one.name):
+            found[at] = f"{FIXED}{block or one.default or BLOCK}"
+        elif is_spare and one.default:
+            found[at] = f"{FIXED}{one.default}"
+        elif is_spare and op.works_along_rows and _BATCH_NAME.fullmatch(one.name):
+            found[at] = f"{FIXED}1"
+    return found
+
+
 def _alternatives(chosen: Sequence[str], groups: Sequence[Sequence[int]]) -> Iterator[tuple[str, ...]]:
     """Each other way to deal out the roles within each group of parameters."""
     places = [at for group in groups for at in group]
@@ -231,9 +253,13 @@ def _alternatives(chosen: Sequence[str], groups: Sequence[Sequence[int]]) -> Ite
         yield tuple(changes.get(at, role) for at, role in enumerate(chosen))
 
 
-def roles_of(parameters: Sequence[Parameter], body: Words, op: Op, dtype: Dtype, inputs: Sequence[str]) -> Roles:
+def roles_of(
+    parameters: Sequence[Parameter], body: Words, op: Op, dtype: Dtype, inputs: Sequence[str], block: int = 0
+) -> Roles:
+    """`block` is the number of threads in a block, if one has been chosen."""
     roles = {at: STREAM for at, one in enumerate(parameters) if one.type[-1] in ("cudaStream_t", "CUstream")}
     roles |= {at: one.name for at, one in enumerate(parameters) if one.is_integer and one.name in op.scalars}
+    roles |= _settings(parameters, roles, op, block)
     free = {at: one for at, one in enumerate(parameters) if at not in roles}
     pointers = {at: one for at, one in free.items() if one.is_pointer}
     reals = {at: one for at, one in free.items() if one.is_real}

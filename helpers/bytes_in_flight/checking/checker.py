@@ -95,7 +95,7 @@ def _on_the_virtual_gpu(trials: Trials, groups: Sequence[str]) -> Report:
     if not own and cases.asked:
         large = large_sizes.at_these(kernel, [sizes for sizes in cases.asked if sizes not in small], cases.seed)
     elif not own and "sizes" in groups:
-        large = large_sizes.at_the_edges(kernel, cases.seed)
+        large = large_sizes.at_the_edges(kernel, cases.seed, "values" in groups)
     own += large.faults
     notes, unwise = _notes(trials), warnings.gather(trials, passed=not own)
     if not own and "sizes" in groups and not cases.asked:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..language import sentences, tr
 from ..running import findings, large
-from ..running.edges import Point, Surveyor
+from ..running.edges import MOST_ELEMENTS, Point, Surveyor
 from ..running.large import Effort, Finding
 from ..running.virtual import VirtualKernel
 from ..spec.fault import Fault
@@ -15,13 +15,15 @@ from ..spec.op import Op, Sizes
 
 # A launch that is refused within these sizes is a fault, since models bring them every day: a vocabulary of 50,257,
 # and a batch of many tokens. Beyond them a refusal is an honest limit, because it never passes for an answer.
-_NEEDED_ELEMENTS, _NEEDED_ROWS, _NEEDED_COLUMNS = 2**24 + 3, 100_003, 50_257
+_NEEDED_ELEMENTS, _NEEDED_ROWS, _NEEDED_COLUMNS = 2**24 + 1, 100_003, 50_257
+_WIDE_ROWS = (12_291, 16_384)  # Between the small cases and a vocabulary, as a large model's layers are.
 _LONGEST_ROW = 2**18  # The largest vocabularies in use.
 _ALLOWANCE = 25 * 10**8  # Ticks, for all of the sizes together.
-_AMPLE = Effort(sample=3 * 10**8, whole=10**8, whole_if_needed=12 * 10**8, whole_if_suspect=4 * 10**9)
+_AMPLE = Effort(sample=3 * 10**8, whole=10**8, whole_if_needed=15 * 10**8, whole_if_suspect=4 * 10**9)
 _SPARING = dataclasses.replace(_AMPLE, sample=5 * 10**7, whole=0, whole_if_needed=10**8)  # Once that is spent.
+_PAST_A_CAP = dataclasses.replace(_AMPLE, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
 _SAMPLE_ALONE = Effort(sample=3 * 10**7, whole=0, whole_if_needed=0, whole_if_suspect=0)
-_ASKED_FOR = Effort(sample=3 * 10**9, whole=3 * 10**9, whole_if_needed=15 * 10**9, whole_if_suspect=15 * 10**9)
+_ASKED_FOR = Effort(sample=3 * 10**9, whole=3 * 10**9, whole_if_needed=4 * 10**10, whole_if_suspect=4 * 10**10)
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Tried:
             text = sentences(tr("{setting}, {fault}", setting=setting, fault=message), point.reason)
             if all(fault.kind != known.kind for known in self.faults):
                 self.faults.append(dataclasses.replace(fault, message=text + newline + quoted))
-        if finding.ticks or finding.faults:
+        if finding.has_answers or finding.faults:
             (self.whole if finding.is_whole or finding.faults else self.sampled).append(point.sizes)
 
 
@@ -60,11 +62,11 @@ def _usual_points(kernel: VirtualKernel) -> list[Point]:
     if first == last:
         return [Point({first: min(_NEEDED_ELEMENTS, kernel.largest_size, kernel.most_elements)})]
     thin = dict.fromkeys(op.sizes, 2)
-    long_row = tr("Rows as long as a vocabulary are common, so no array or loop may assume a shorter one.")
     return [
-        Point(thin | {last: _NEEDED_COLUMNS}, long_row),
-        Point(thin | {first: 1, last: _LONGEST_ROW}, long_row),
+        *(Point(thin | {last: length}) for length in (*_WIDE_ROWS, _NEEDED_COLUMNS)),
+        Point(thin | {first: 1, last: _LONGEST_ROW}),
         Point(thin | {first: _NEEDED_ROWS, last: 12}),
+        Point(thin | {first: 4095, last: 4099}),
     ]
 
 
@@ -92,26 +94,40 @@ def _first_overrun(kernel: VirtualKernel, point: Point, finding: Finding, seed: 
     return point, finding
 
 
-def at_the_edges(kernel: VirtualKernel, seed: int) -> Tried:
+def _points(kernel: VirtualKernel, tried: Tried) -> list[Point]:
+    """The sizes to try, smallest first. Refusals beyond the needed sizes are noted as limits."""
+    op, surveyor = kernel.op, Surveyor(kernel)
+    survey, limited = surveyor.survey(), set()
+    points = list(survey.points)
+    for point in _usual_points(kernel):
+        can_be_told = all(length <= kernel.largest(size) for size, length in point.sizes.items())
+        if can_be_told and op.longest(point.sizes) <= min(MOST_ELEMENTS, kernel.most_elements):
+            answer = surveyor.ask(point.sizes)
+            if answer.is_known and not answer.is_refused:
+                points.append(point)
+    for size, sizes in sorted(survey.refused, key=lambda refusal: refusal[1][refusal[0]]):
+        if _is_needed(op, sizes) and not kernel.plan:
+            points.append(Point(sizes))
+        elif size not in limited:
+            limited.add(size)
+            _note_limit(tried, op, size, sizes)
+    return sorted(points, key=lambda point: math.prod(point.sizes.values()))
+
+
+def at_the_edges(kernel: VirtualKernel, seed: int, with_special_values: bool) -> Tried:
     """It stops at the first size that shows a fault."""
-    tried, op, spent = Tried(), kernel.op, 0
+    tried, spent, caps_passed = Tried(), 0, {0}
     with kernel.afresh() as own:
-        surveyor = Surveyor(own)
-        survey = surveyor.survey()
-        points = [*survey.points, *(one for one in _usual_points(kernel) if not surveyor.ask(one.sizes).is_refused)]
-        limited = set()
-        for size, sizes in sorted(survey.refused, key=lambda refusal: refusal[1][refusal[0]]):
-            if _is_needed(op, sizes) and not kernel.plan:
-                points.append(Point(sizes))
-            elif size not in limited:
-                limited.add(size)
-                _note_limit(tried, op, size, sizes)
-        for point in sorted(points, key=lambda point: math.prod(point.sizes.values())):
-            if any(length > kernel.largest(size) for size, length in point.sizes.items()):
-                continue
-            finding = large.at_size(own, point.sizes, _AMPLE if spent < _ALLOWANCE else _SPARING, seed)
+        for point in _points(own, tried):
+            effort = _PAST_A_CAP if point.cap not in caps_passed else _AMPLE if spent < _ALLOWANCE else _SPARING
+            finding = large.at_size(own, point.sizes, effort, seed, with_special_values)
             spent += finding.ticks
-            if any(fault.kind == "out_of_bounds" for fault in finding.faults) and point not in survey.points:
+            if finding.has_answers:
+                caps_passed.add(point.cap)
+            if not point.reason and (smaller := large.affordable(point.sizes, finding, effort.whole_if_needed)):
+                point, finding = Point(smaller), large.at_size(own, smaller, effort, seed, with_special_values)
+                spent += finding.ticks
+            if not point.reason and any(fault.kind == "out_of_bounds" for fault in finding.faults):
                 point, finding = _first_overrun(own, point, finding, seed)
             if all(fault.kind != "unsupported" for fault in finding.faults):
                 tried.add(point, finding)

@@ -18,6 +18,7 @@ from .cases import LARGE_N, Case, Cases
 
 # In ticks. Optional cases stop when the first is spent, and no case is begun that looks like costing the second.
 _FOR_OPTIONAL_CASES, _FOR_ONE_CASE = 2 * 10**8, 6 * 10**8
+_FOR_A_LAUNCH = 15 * 10**5  # What the host spends on one.
 _MANY_BLOCKS = 300  # More than a byte can count.
 _LARGEST_N = 1_300_003
 
@@ -32,6 +33,10 @@ class Trial:
     @property
     def execution(self) -> Execution:
         return self.result.execution
+
+    @property
+    def ticks(self) -> int:
+        return self.execution.ticks + _FOR_A_LAUNCH * max(0, len(self.execution.launches) - 1)
 
     @functools.cached_property
     def has_answer(self) -> bool:
@@ -91,7 +96,7 @@ class Trials:
 
     def likely_ticks(self, case: Case) -> float:
         """Carried on from how the work has grown so far."""
-        work = sorted((trial.case.n, trial.execution.ticks) for trial in self.done if trial.execution.ticks)
+        work = sorted((trial.case.n, trial.ticks) for trial in self.done if trial.ticks)
         smaller = [(n, ticks) for n, ticks in work if n <= case.n]
         if not smaller:
             return 0
@@ -111,7 +116,7 @@ class Trials:
             if trial is None or (trial.execution.saw(Kind.OVER_BUDGET) and self.done):
                 self.skipped.append(case)
                 continue
-            self._spent_on_optional += trial.execution.ticks if case.is_optional else 0
+            self._spent_on_optional += trial.ticks if case.is_optional else 0
             self.done.append(trial)
             self.is_over = trial.execution.halted
 

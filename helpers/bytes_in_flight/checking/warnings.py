@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..building.parameters import ROWS, STREAM
 from ..language import sentences, tr, translated
+from ..running.edges import Surveyor
 from ..running.virtual import VirtualKernel
 from ..simulating import wording
 from ..simulating.device import Settings
@@ -110,6 +111,8 @@ def _overflow(kernel: VirtualKernel) -> Iterator[Fault]:
         return  # A 32-bit count is honest: a larger array is refused.
     for columns in (1024, 2**16):  # Many rows, or if a grid cannot be that tall, long ones.
         small, *large = (op.sizes_for((count // columns, columns)) for count in _COUNTS)
+        if not all(Surveyor(kernel).ask(sizes).is_known for sizes in (small, *large)):
+            continue  # It launches piece by piece, and there would be too many to run.
         usual, share = _reach(kernel, small)
         for sizes in large:
             execution, reached = _reach(kernel, sizes)

@@ -1,5 +1,6 @@
 """Make sure that a kernel is right at a shape before it is given a speed there. A wrong kernel may be any speed."""
 
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
@@ -7,13 +8,14 @@ from ..errors import KernelError
 from ..language import sentences, tr
 from ..running import large
 from ..running.edges import Point, Surveyor, spelled
-from ..running.large import Effort
+from ..running.large import Effort, Finding
 from ..running.virtual import VirtualKernel
 from ..spec.catalog import Shape, shape_name
 from ..spec.fault import Fault
 from ..spec.op import Op
 
-_EFFORT = Effort(sample=8 * 10**8, whole=10**8, whole_if_needed=6 * 10**8, whole_if_suspect=15 * 10**9)
+_EFFORT = Effort(sample=8 * 10**8, whole=10**8, whole_if_needed=10**9, whole_if_suspect=15 * 10**9)
+_PAST_A_CAP = dataclasses.replace(_EFFORT, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
 _MOST_IN_A_STAND_IN = 2**18  # Elements.
 
 
@@ -67,19 +69,22 @@ def _raise_for(kernel: VirtualKernel, shape: Shape, point: Point, faults: Sequen
 
 def verify(kernel: VirtualKernel, shape: Shape) -> bool:
     """Raises WrongKernel at a fault. Returns whether any of its answers could be compared with the reference."""
-    point = Point(kernel.sizes_for(shape))
-    found = large.at_size(kernel, point.sizes, _EFFORT)
-    _raise_for(kernel, shape, point, found.faults)
+
+    def tried(point: Point, effort: Effort = _EFFORT) -> Finding:
+        found = large.at_size(kernel, point.sizes, effort)
+        _raise_for(kernel, shape, point, found.faults)
+        return found
+
+    sizes = kernel.sizes_for(shape)
+    found = tried(Point(sizes))
     if found.has_answers:
         return True
-    has_answers = False
+    has_answers, caps_passed = False, {0}
     for point in _stand_ins(kernel, shape):
-        found = large.at_size(kernel, point.sizes, _EFFORT)
-        _raise_for(kernel, shape, point, found.faults)
-        has_answers |= found.has_answers
-    if has_answers:
-        return True
-    point = Point(kernel.op.sizes_for((min(shape[0], 2), min(shape[1], 256))))  # For a kernel that repeats its work.
-    found = large.at_size(kernel, point.sizes, _EFFORT)
-    _raise_for(kernel, shape, point, found.faults)
-    return found.has_answers
+        if tried(point, _EFFORT if point.cap in caps_passed else _PAST_A_CAP).has_answers:
+            has_answers = True
+            caps_passed.add(point.cap)
+    if largest := large.affordable(sizes, found, _EFFORT.whole_if_needed):
+        has_answers |= tried(Point(largest)).has_answers
+    tiny = kernel.op.sizes_for((min(shape[0], 2), min(shape[1], 256)))  # For a kernel that repeats its work.
+    return has_answers or tried(Point(tiny)).has_answers

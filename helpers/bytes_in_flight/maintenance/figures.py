@@ -39,6 +39,7 @@ def _draw_the_race() -> None:
     for gpu, cells in races():
         ratios = summary.by_shape(cells).rename(columns={"ratio": "speedup"}).assign(gpu=gpu.short_name)
         square = ratios[[len(set(shape.split("×"))) == 1 for shape in ratios["shape"]]]
+        square = square.sort_values("shape", key=lambda names: names.str.split("×").str[0].astype(int), kind="stable")
         square = square.sort_values("mode", key=lambda modes: modes.map(_MODES.index), kind="stable")
         parts.append(Table.of(square.to_dict("records"), f"Measured on {gpu.name}, {gpu.date}"))
     title = "Against the fastest peer, the tuned kernels gain by overlapping launches"

@@ -5,6 +5,7 @@ both sides of such an edge, at sizes far beyond those that can all be tried.
 """
 
 import bisect
+import collections
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -24,7 +25,8 @@ _VECTOR_BYTES = 16
 _ALIGNED = 8  # A row of so many elements is aligned for any vector.
 _THIN = 2  # Rows, while the columns vary.
 _SHORT_ROW = 5  # Columns, while the rows vary.
-_MOST_LINES, _MOST_EDGES_ON_A_LINE = 8, 40
+_LONG_ROW = 2**16
+_MOST_LINES, _MOST_EDGES_ON_A_LINE = 12, 40
 _MOST_LAUNCHES = 40  # A launcher that makes more than this loops over the data, and is asked no further.
 _OTHER_LAUNCH = later("The launch changes between {below} and {above}, so look at what is chosen on this side.")
 _GRID_STOPS = later(
@@ -40,12 +42,13 @@ class Answer:
     kernels: tuple[str, ...]  # Each once, by its name in the PTX.
     blocks: tuple[Triple, ...]
     largest: tuple[Launch, ...]  # Each kernel's launch with the most blocks.
+    launches: int
     is_refused: bool  # By CUDA, or by the launcher itself.
     is_known: bool  # False where the virtual GPU cannot follow the launcher.
 
     @property
     def choice(self) -> tuple[object, ...]:
-        return ("refused",) if self.is_refused else (self.kernels, self.blocks)
+        return ("refused",) if self.is_refused else (self.kernels, self.blocks, self.launches > len(self.kernels))
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Point:
 
     sizes: Sizes
     reason: str = ""  # What changes there, as advice for a kernel that is wrong.
+    cap: int = 0  # The blocks of a grid that has stopped growing, if this size is past that.
 
 
 @dataclass
@@ -117,6 +121,7 @@ class Surveyor:
             kernels=tuple(launches),
             blocks=tuple(launch.block for launch in largest),
             largest=largest,
+            launches=sum(map(len, launches.values())),
             is_refused=not kinds.isdisjoint(("launch", "crash")),
             is_known=kinds.isdisjoint(("unsupported", "timeout")),
         )
@@ -171,7 +176,7 @@ class Surveyor:
             for length in lengths:
                 k = -(-(length - line.start) // line.step)
                 if full < k <= stops[-1]:
-                    yield Point(self._ordered(line.sizes(k)), tr(_GRID_STOPS, blocks=launch.blocks))
+                    yield Point(self._ordered(line.sizes(k)), tr(_GRID_STOPS, blocks=launch.blocks), launch.blocks)
 
     def _follow(self, line: _Line, survey: Survey) -> list[Sizes]:
         """Add the line's edges to the survey. Returns the least size of each stretch that has one choice."""
@@ -202,19 +207,35 @@ class Surveyor:
             return [_Line(axis, others, 1, 1)]
         return [_Line(axis, others, 1, 2), _Line(axis, others, _ALIGNED, _ALIGNED)]
 
+    def _on_long_rows(self) -> Iterator[Sizes]:
+        """Shapes at which a launcher may pick a kernel that no thin shape gets."""
+        if len(self.op.sizes) > 1 and self.kernel.largest(self.op.sizes[-1]) >= _LONG_ROW:
+            through = dict.fromkeys(self.op.sizes, _THIN) | {self.op.sizes[-1]: _LONG_ROW}
+            (line,) = self._lines(self.op.sizes[0], through)
+            yield from (line.sizes(k) for k in self._scan(line) if not self.ask(line.sizes(k)).is_refused)
+
     def survey(self) -> Survey:
-        """Follow each size from a thin shape. Wherever a new kernel appears, follow the other sizes from there too."""
-        survey, seen = Survey(), set()
-        lines = self._lines(self.op.sizes[-1], dict.fromkeys(self.op.sizes, _THIN))
-        for line in itertools.islice(lines, _MOST_LINES):  # The list grows as it is followed.
+        """Follow each size from a thin shape. Wherever a new kernel appears, follow every size from there too."""
+        survey, last = Survey(), self.op.sizes[-1]
+        lines = collections.deque(self._lines(last, dict.fromkeys(self.op.sizes, _THIN)))
+        scouts, seen = self._on_long_rows(), set()
+
+        def branch(sizes: Sizes, followed: str = "") -> None:
+            for axis in self.op.sizes:
+                key = axis, self.ask(sizes).kernels
+                if axis != followed and key not in seen:
+                    lines.extend(self._lines(axis, sizes))
+                seen.add(key)
+
+        for _ in range(_MOST_LINES):
+            while not lines and (scouted := next(scouts, None)):
+                branch(scouted)
+            if not lines:
+                break
+            line = lines.popleft()
             for sizes in self._follow(line, survey):
-                if sizes[self.op.sizes[-1]] == 1:  # A row of one element hides most slips.
-                    sizes = {**sizes, self.op.sizes[-1]: _SHORT_ROW}
-                for axis in self.op.sizes:
-                    key = axis, self.ask(sizes).kernels
-                    if axis != line.axis and key not in seen:
-                        lines += self._lines(axis, sizes)
-                    seen.add(key)
+                # A row of one element hides most slips.
+                branch({**sizes, last: _SHORT_ROW} if sizes[last] == 1 else sizes, line.axis)
         distinct = {tuple(point.sizes.values()): point for point in reversed(survey.points)}
         survey.points = sorted(distinct.values(), key=lambda point: math.prod(point.sizes.values()))
         return survey

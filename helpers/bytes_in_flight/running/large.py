@@ -15,7 +15,7 @@ from ..language import sentences, tr
 from ..simulating.device import Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import Kind, State
-from ..simulating.memory import Buffer, Full
+from ..simulating.memory import PHANTOM_BYTES, Buffer, Full, phantom_offsets
 from ..spec import accuracy, dependence
 from ..spec.fault import Fault
 from ..spec.launch import Launch
@@ -29,9 +29,8 @@ Blocks = Callable[[Launch], Sequence[range]]
 _PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the most telling first.
 _NEIGHBOURS = 2  # Blocks that run together, so that a race between them shows.
 _DRAWN = 128
-_PHANTOM_BYTES = 2**16
 _SPIKE = 60  # Its square stands out in a long row, and its exponential is still a float.
-_MOST_REAL_INPUT, _MOST_COMPARED = 2**22, 2**20  # Elements.
+_MOST_REAL_IN_A_SAMPLE, _MOST_REAL_INPUT, _MOST_COMPARED = 2**18, 2**22, 2**20  # Elements.
 _MOST_UNSLICED = 2**24 + 2**20  # Elements, where the reference needs all of them.
 _MOST_OUTPUT_BYTES = 2**28 + 2**20
 _CLEARLY_SHORT = 0.7
@@ -56,6 +55,7 @@ class Finding:
     ticks: int
     is_whole: bool = False  # Every block ran.
     has_answers: bool = False  # Some answers were compared with the reference.
+    whole_ticks: float = 0  # What running every block would take, by the sample.
 
 
 @dataclass
@@ -91,8 +91,8 @@ def _drawn_at_random(launch: Launch) -> list[range]:
 
 
 class _Attempt:
-    def __init__(self, kernel: VirtualKernel, sizes: Sizes, values: Callable[[str, int], np.ndarray]) -> None:
-        self.kernel, self.op, self.sizes, self.values = kernel, kernel.op, sizes, values
+    def __init__(self, kernel: VirtualKernel, sizes: Sizes, seed: int, has_a_far_row: bool) -> None:
+        self.kernel, self.op, self.sizes, self.seed, self.has_a_far_row = kernel, kernel.op, sizes, seed, has_a_far_row
         self.dtype, self.out_dtype = kernel.recipe.dtype, kernel.op.out_dtype(kernel.recipe.dtype)
         self.sliced = self.op.sizes[0] if dependence.is_sliceable(self.op) else ""
         self.labels = array_labels(self.op)
@@ -101,16 +101,27 @@ class _Attempt:
         self.has_output = self.out_count * self.out_dtype.size <= _MOST_OUTPUT_BYTES
         self.has_reference = self.has_output and bool(self.sliced or self.longest <= _MOST_UNSLICED)
 
+    def _values(self, name: str, count: int) -> np.ndarray:
+        rng = np.random.default_rng([self.seed, *name.encode()])
+        if name not in self.op.ranges:
+            return (2.5 * rng.standard_normal(count, np.float32)).astype(self.dtype.numpy)
+        low, high = self.op.ranges[name]
+        low, high = max(low, min(high, 0) - 10), min(high, max(low, 0) + 10)
+        margin = (high - low) / 50  # Rounding to 16 bits must not leave the range.
+        return rng.uniform(low + margin, high - margin, count).astype(self.dtype.numpy)
+
     def _inputs(self, most_real: int) -> dict[str, np.ndarray]:
         """Each input's values. An array that is longer than its values is a phantom, which repeats them."""
-        period = _PHANTOM_BYTES // self.dtype.size
+        period = PHANTOM_BYTES // self.dtype.size
         counts = {array.name: array.count(self.sizes) for array in self.op.arrays}
-        inputs = {name: self.values(name, count if count <= most_real else period) for name, count in counts.items()}
+        inputs = {name: self._values(name, count if count <= most_real else period) for name, count in counts.items()}
         first = self.op.arrays[0]
         is_real = counts[first.name] <= most_real
         if is_real and not self.op.elementwise and first.name not in self.op.ranges:
             # One term of a long sum is lost in the rounding, unless it is large. A loop drops its first or its last.
             inputs[first.name][[-first.shape(self.sizes)[-1], -1]] = _SPIKE
+            if self.has_a_far_row and len(first.sides) > 1:  # What a block keeps from its first row spoils its next.
+                inputs[first.name][: first.shape(self.sizes)[-1]] += self.dtype.numpy.type(2 * _SPIKE)
         return inputs
 
     def _fill(self, buffers: Mapping[str, Buffer], inputs: Mapping[str, np.ndarray]) -> None:
@@ -119,7 +130,9 @@ class _Attempt:
         if not self.has_output:
             return
         if overwritten := self.kernel.entry.overwritten:
-            buffers[OUT].write(0, np.resize(inputs[overwritten], self.out_count).view(np.uint8))
+            array = next(array for array in self.op.arrays if array.name == overwritten)
+            whole = self._part(array, inputs[overwritten], np.arange(self.sizes[self.op.sizes[0]]))
+            buffers[OUT].write(0, whole.reshape(-1).view(np.uint8))
         elif self.op.starts_at_zero:
             buffers[OUT].write(0, np.zeros(buffers[OUT].size, np.uint8))
 
@@ -135,9 +148,12 @@ class _Attempt:
 
     def _part(self, array: Array, values: np.ndarray, slices: np.ndarray) -> np.ndarray:
         """What an input holds in these slices or, where the op cannot be sliced, all of it."""
-        if not self.sliced:
-            return np.resize(values, array.shape(self.sizes))
-        return values[dependence.elements_of(array, self.sizes, self.sliced, slices) % len(values)]
+        if not self.sliced and len(values) == array.count(self.sizes):
+            return values.reshape(array.shape(self.sizes))
+        places = dependence.elements_of(array, self.sizes, self.sliced, slices)
+        if len(values) < array.count(self.sizes):
+            places = phantom_offsets(places * values.itemsize) // values.itemsize
+        return values[places]
 
     def _wrong_answers(self, result: Result, inputs: Mapping[str, np.ndarray]) -> list[Fault]:
         """Of the elements that were written. Of very many, slices from all over the output stand for the rest."""
@@ -194,8 +210,12 @@ class _Attempt:
         """Whether what a block leaves in the output is final, whichever other blocks have run."""
         stored = {name for name, traffic in execution.traffic.items() if traffic.stores}
         accumulates = self.op.starts_at_zero or self.kernel.entry.overwritten
-        is_alone = len(execution.launches) == 1 and not execution.copies
-        return is_alone and not accumulates and stored == {self.labels[-1]}
+        if accumulates or execution.copies or stored != {self.labels[-1]}:
+            return False
+        # One kernel may be launched on piece after piece, so long as no launch reads what another has written.
+        is_in_pieces = len({name for name, _ in execution.launches}) == 1
+        is_output_read = execution.traffic[self.labels[-1]].loaded.any()
+        return len(execution.launches) == 1 or (is_in_pieces and not is_output_read)
 
     def _sure_faults(self, execution: Execution) -> list[Fault]:
         incidents = [incident for incident in execution.incidents if incident.kind not in _NEEDS_OTHER_BLOCKS]
@@ -262,7 +282,7 @@ class _Attempt:
 
     def sampled(self, effort: Effort) -> tuple[Finding, _Sample, float]:
         """What some blocks show, those blocks, and the share of the work that the whole grid would do at most."""
-        kernel, sample, inputs = self.kernel, _Sample(), self._inputs(_PHANTOM_BYTES // self.dtype.size)
+        kernel, sample, inputs = self.kernel, _Sample(), self._inputs(_MOST_REAL_IN_A_SAMPLE)
         with kernel.arrays(self.sizes, [0] * len(self.labels), self._fillers(inputs)) as buffers:
             self._fill(buffers, inputs)
             unwritten = np.count_nonzero(buffers[OUT].state)
@@ -301,7 +321,8 @@ class _Attempt:
                 kernel.call(self.sizes, buffers)
                 result = self._result(execution, buffers[OUT])
         faults = findings.of_execution(self.kernel, execution)
-        if execution.saw(Kind.OVER_BUDGET) or any(fault.kind == "unsupported" for fault in execution.faults):
+        # At such a size, host code that runs out of time may well have had that much to do.
+        if execution.saw(Kind.OVER_BUDGET) or any(one.kind in ("unsupported", "timeout") for one in execution.faults):
             return None
         faults = faults or self._changed_inputs(execution) or findings.of_output(self.kernel, self.sizes, result)
         faults = faults or self._wrong_answers(result, inputs)
@@ -322,25 +343,25 @@ class _Attempt:
             return dataclasses.replace(whole, ticks=found.ticks + whole.ticks)
         if share < _CLEARLY_SHORT:
             return dataclasses.replace(found, faults=[self._short_of_work(share, sample.executions[0])])
-        return found
+        return dataclasses.replace(found, whole_ticks=0 if sample.is_cut_short else likely)
 
 
-def at_size(kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0) -> Finding:
-    """The host code may keep what a sample allocates, so give it a kernel of its own."""
-    op, dtype = kernel.op, kernel.recipe.dtype
+def at_size(kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0, has_a_far_row: bool = False) -> Finding:
+    """The host code may keep what a sample allocates, so give it a kernel of its own.
 
-    def values(name: str, count: int) -> np.ndarray:
-        rng = np.random.default_rng([seed, *name.encode()])
-        if name not in op.ranges:
-            return (2.5 * rng.standard_normal(count, np.float32)).astype(dtype.numpy)
-        low, high = op.ranges[name]
-        low, high = max(low, min(high, 0) - 10), min(high, max(low, 0) + 10)
-        margin = (high - low) / 50  # Rounding to 16 bits must not leave the range.
-        return rng.uniform(low + margin, high - margin, count).astype(dtype.numpy)
-
-    if op.longest(sizes) > kernel.most_elements:
+    With `has_a_far_row`, a matrix's first row lies far above zero.
+    """
+    if kernel.op.longest(sizes) > kernel.most_elements:
         return Finding([], 0)
     try:
-        return _Attempt(kernel, sizes, values).run(effort)
+        return _Attempt(kernel, sizes, seed, has_a_far_row).run(effort)
     except (Full, MemoryError):
         return Finding([], 0)
+
+
+def affordable(sizes: Sizes, finding: Finding, ticks: int) -> Sizes | None:
+    """Where a sample showed no answers: these sizes, with the longest cut down until every block can be run."""
+    if finding.faults or finding.has_answers or finding.whole_ticks <= ticks:
+        return None
+    longest = max(sizes, key=sizes.__getitem__)
+    return {**sizes, longest: int(sizes[longest] * 0.9 * ticks / finding.whole_ticks) | 1}

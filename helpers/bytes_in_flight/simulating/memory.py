@@ -15,9 +15,14 @@ from .layout import GLOBAL_SPACING, GLOBAL_WINDOW, REGION, State, global_base
 from .ptx import Module, Unreadable, Variable, plain_name
 
 CAPACITY = 2**30
-_PHANTOM_BYTES = 2**16
+PHANTOM_BYTES = 2**16
 _MOST_ARRAYS, _FREED_AND_REMEMBERED = 2**16, 64
 _UNSET = 0xFF  # A NaN in every format.
+
+
+def phantom_offsets(offsets: np.ndarray) -> np.ndarray:
+    """Where among its few bytes a phantom keeps these. The engine's `phantom_offset` is the same."""
+    return (offsets + (offsets >> 16) * 4112 + (offsets >> 28) * 48) % PHANTOM_BYTES
 
 
 class Full(Exception):
@@ -138,7 +143,7 @@ class Memory:
     ) -> Buffer:
         """An array that begins `shift` bytes past a page. With `filler` it is a phantom, which repeats those values."""
         if filler is not None:
-            data, state = np.resize(filler.view(np.uint8), _PHANTOM_BYTES + 16), np.zeros(32, np.uint8)
+            data, state = np.resize(filler.view(np.uint8), PHANTOM_BYTES + 16), np.zeros(32, np.uint8)
         elif self.used + size > CAPACITY or len(self.buffers) - len(self._freed) >= _MOST_ARRAYS:
             raise Full
         else:
@@ -166,6 +171,6 @@ class Memory:
         live = [at for at, buffer in enumerate(self.buffers) if buffer.size]
         for at in live:
             b = self.buffers[at]
-            wrap = _PHANTOM_BYTES - 1 if b.is_phantom else 0
+            wrap = PHANTOM_BYTES - 1 if b.is_phantom else 0
             table[at] = (b.base, b.size, b.data.ctypes.data, b.state.ctypes.data, wrap, b.read_only, 0, 0, 0, 0)
         return table

@@ -11,6 +11,9 @@ inline u64 generic_address(u64 address, int space) {
   return space == SHARED ? SHARED_WINDOW + u32(address) : space == LOCAL ? LOCAL_WINDOW + u32(address) : address;
 }
 
+// Each repeat of a phantom's bytes is shifted, so that an index that is off by a power of two still reads other values.
+inline u64 phantom_offset(const Region& region, u64 offset) { return (offset + (offset >> 16) * 4112 + (offset >> 28) * 48) & region.wrap; }
+
 inline bool fits(u64 offset, u64 width, u64 size) { return offset < size && width <= size - offset; }
 
 __attribute__((always_inline)) inline Place find(Machine& m, Warp& w, u32 lane, const Instruction& in, u64 address, u64 width) {
@@ -28,7 +31,7 @@ __attribute__((always_inline)) inline Place find(Machine& m, Warp& w, u32 lane, 
   Region& region = (shared ? job.shareds : job.globals)[index];
   u64 offset = address - region.base;
   if (!fits(offset, width, region.size)) return {};
-  if (region.wrap) return {region.data + (offset & region.wrap), region.state, &region, nullptr, offset};
+  if (region.wrap) return {region.data + phantom_offset(region, offset), region.state, &region, nullptr, offset};
   Shadow* shadow = region.read_only ? nullptr : (shared ? m.shared_shadows : m.global_shadows) + index;
   return {region.data + offset, region.state + offset, &region, shadow, offset};
 }
