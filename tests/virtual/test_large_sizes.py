@@ -106,7 +106,7 @@ WRONG = {
         .replace("__global__", "__global__ void nothing() {}\n__global__"),
         ROW_COPY,
         "unwritten",
-        "rows = 501 and cols = 501",
+        "cols = 501",
     ),
     "a row in an array": (IN_AN_ARRAY, ROW_COPY, "out_of_bounds", "cols = 6001"),
     "a row in 48 KiB": (IN_DYNAMIC, ROW_COPY, "launch", "cudaFuncSetAttribute"),
