@@ -9,9 +9,11 @@ JOBS ?= 2
 ifeq ($(origin PYTHON),command line)
 export PYTHONPATH := $(CURDIR)/helpers$(if $(PYTHONPATH),:$(PYTHONPATH))
 READY :=
+READY_TO_LEARN :=
 else
 PYTHON := .venv/bin/python
 READY := .venv/ready-$(if $(PINS),$(notdir $(PINS)),newest)
+READY_TO_LEARN := $(READY:.venv/ready-%=.venv/learner-%)
 endif
 BIF := "$(PYTHON)" -m bytes_in_flight
 PYTEST := "$(PYTHON)" -m pytest
@@ -20,20 +22,34 @@ OWN_DATA := XDG_DATA_HOME="$(CURDIR)/build/test-data"
 # They start Python hundreds of times, so it keeps its bytecode even where the shell says not to.
 NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_LANGUAGE= BIF_PROGRESS=0 PYTHONDONTWRITEBYTECODE= $(OWN_DATA)
 
-.PHONY: lab setup lint test test-notebooks test-gpu record bench catalogues outputs site pins
+ALL_EXTRAS := cuda,classroom,site,test
+QUICK := quick or not (compiles or notebooks or browser or gpu)
+NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
+# `make test-notebooks LESSON=04` tests that lesson alone, in both languages.
+LESSON ?= [0-9][0-9]
 
-lab: setup
+.PHONY: lab setup lint test test-full test-notebooks test-gpu record bench catalogues outputs site pins
+
+lab: $(READY_TO_LEARN)
 	$(BIF) lab notebooks
 
 setup: $(READY)
 
-.venv/ready-%: pyproject.toml $(PINS)
+# Installs the package into .venv with the extras that it is given.
+define install
 	@PYTHONPATH=helpers "$(BASE_PYTHON)" -m bytes_in_flight.preflight constraints.txt
 	@test -x .venv/bin/pip || "$(BASE_PYTHON)" -m venv .venv
 	@echo "Installing into .venv. The first time, this downloads about 3 GB."
-	$(PYTHON) -m pip install --quiet --disable-pip-version-check $(if $(PINS),--constraint $(PINS),--upgrade --upgrade-strategy eager) \
-		--editable '.[cuda,classroom,site,test]'
-	@rm -f .venv/ready-* && touch $@
+	$(PYTHON) -m pip install --disable-pip-version-check $(if $(PINS),--constraint $(PINS),--upgrade --upgrade-strategy eager) \
+		--editable '.[$(1)]'
+	@rm -f .venv/ready-* .venv/learner-* && touch $(READY_TO_LEARN) $@
+endef
+
+.venv/learner-%: pyproject.toml $(PINS)
+	$(call install,cuda)
+
+.venv/ready-%: pyproject.toml $(PINS)
+	$(call install,$(ALL_EXTRAS))
 
 lint: setup
 	"$(PYTHON)" -m ruff check .
@@ -41,13 +57,17 @@ lint: setup
 	"$(PYTHON)" -m mypy
 	"$(PYTHON)" -c "from importlinter import cli; cli.lint_imports_command()" --no-cache
 
-test: lint test-notebooks
+test: lint
+	$(NO_GPU) $(PYTEST) -n $(JOBS) --dist loadscope $(NBVAL) notebooks/00_*.ipynb notebooks/04_*.ipynb
+	$(NO_GPU) $(PYTEST) -n $(JOBS) --dist loadgroup -m "$(QUICK)"
+
+test-full: lint test-notebooks
 	$(NO_GPU) $(PYTEST) -n $(JOBS) --dist loadgroup
 
 # In order, so that a translated lesson finds its kernels built.
 test-notebooks: setup
-	$(NO_GPU) $(PYTEST) -n $(JOBS) --dist loadscope --no-loadscope-reorder --nbval --nbval-current-env \
-		--nbval-sanitize-with tests/nbval.cfg notebooks/[0-9][0-9]_*.ipynb notebooks/zh/*.ipynb
+	$(NO_GPU) $(PYTEST) -n $(JOBS) --dist loadscope --no-loadscope-reorder $(NBVAL) \
+		notebooks/$(LESSON)_*.ipynb notebooks/zh/$(LESSON)_*.ipynb
 
 test-gpu: setup
 	@$(BIF) doctor | grep -q '^mode  *live' || { $(BIF) doctor; echo "make test-gpu needs a GPU that works."; exit 1; }

@@ -10,7 +10,11 @@ from playwright.sync_api import expect
 
 import lab
 
-pytestmark = [pytest.mark.skipif(not lab.CHROMIUM, reason="needs Chromium on PATH"), pytest.mark.xdist_group("lab")]
+pytestmark = [
+    pytest.mark.browser,
+    pytest.mark.skipif(not lab.CHROMIUM, reason="needs Chromium on PATH"),
+    pytest.mark.xdist_group("lab"),
+]
 
 PATIENCE = {"timeout": 180_000}
 CELLS = ".jp-Notebook:visible .jp-CodeCell"

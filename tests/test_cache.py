@@ -11,6 +11,7 @@ from bytes_in_flight.errors import MachineError
 from bytes_in_flight.support import files
 from machines import COMPILE, as_stranger, python_after, with_own_mounts
 
+pytestmark = pytest.mark.compiles
 OTHER_USER = 54321
 
 
@@ -41,6 +42,7 @@ def give_away(*paths):
         os.chown(path, OTHER_USER, OTHER_USER)
 
 
+@pytest.mark.quick
 def test_the_entries_used_longest_ago_go_first(store, monkeypatch):
     monkeypatch.setenv("BIF_CACHE_MB", "1")
     for key, hours_ago in (("a", 3), ("b", 2), ("c", 1)):
@@ -79,6 +81,7 @@ def test_with_nowhere_to_build_the_fix_is_named(root, monkeypatch):
         workspace.new_folder()
 
 
+@pytest.mark.quick
 def test_users_of_one_cache_neither_run_nor_touch_each_others_builds(store, root):
     theirs = store("a")
     give_away(root, *root.rglob("*"))

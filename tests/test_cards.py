@@ -16,6 +16,7 @@ from bytes_in_flight.support import driver
 from machines import new_source, script, stand_in_driver
 from support import python
 
+pytestmark = pytest.mark.compiles
 SERVED = {"Tesla T4": 75, "GeForce RTX 3060": 86, "GeForce RTX 4090": 89, "GeForce RTX 5090": 120}
 TOO_OLD = {"GeForce GTX 1060": 61, "Tesla P100": 60}
 NOTEBOOK = f"""

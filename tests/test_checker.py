@@ -12,6 +12,8 @@ from bytes_in_flight.running.virtual import VirtualKernel
 from planted import ENDLESS, NEVER_MODELLED, PLANTED, TAIL, WIDE_COPY, unary
 from support import TEACHING, TUNED, bif_command, checked, kinds, name_of
 
+pytestmark = pytest.mark.compiles
+
 
 @pytest.mark.parametrize("kernel", TEACHING, ids=name_of)
 def test_course_kernel_is_right_on_the_cpu(kernel):
@@ -40,6 +42,7 @@ def test_planted_bug_is_caught_as_its_kind(name):
     assert kinds(checked(source, op, dtype, per_thread)) == ([kind] if kind else [])
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("name", "line", "words"),
     [
@@ -128,6 +131,7 @@ def test_the_command_takes_files_as_people_save_them(tmp_path, encoding):
     assert run.returncode == 0
 
 
+@pytest.mark.quick
 def test_the_command_exits_1_for_a_fault_and_2_for_a_wrong_call(tmp_path):
     path = tmp_path / "kernel.cu"
     path.write_text(PLANTED["no guard"][-1])

@@ -19,6 +19,7 @@ from machines import compiler
 from planted import PLANTED
 from support import environment, python
 
+pytestmark = pytest.mark.compiles
 SOURCE = 'extern "C" int answer() {{ return {}; }}'
 BUILD = f"import bytes_in_flight as bif; print(bif.Program({SOURCE.format(42)!r}).build().answer())"
 
@@ -111,6 +112,7 @@ def test_a_failed_build_fails_again_and_works_once_it_is_fixed():
     assert answer(1) == 1
 
 
+@pytest.mark.quick
 def test_an_edit_and_its_revert(builds):
     assert [answer(1), answer(2), answer(1), answer("1 /* a comment */")] == [1, 2, 1, 1]
     inline._libraries.clear()  # As after a restart.

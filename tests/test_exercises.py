@@ -16,6 +16,7 @@ from bytes_in_flight.spec.problem import ordinary
 from bytes_in_flight.support import files
 from support import bif_command
 
+pytestmark = pytest.mark.compiles
 RELU = "x[i] < 0.0f ? 0.0f : x[i]"
 # Each wrong answer is the solution with these edits, old and new in turn. The last item is the advice that it must get.
 WRONG = {
@@ -208,6 +209,7 @@ def test_the_profiler_does_not_blame_weights_that_the_caches_hold():
     assert "make fewer passes" in bif.profile(solution("my_rms_norm"), (2048, 50257)).advice
 
 
+@pytest.mark.quick
 def test_the_cuda_line_cannot_change_the_question():
     verdict = bif.check_answer(solution("my_relu", "--op relu", "--op copy", RELU, "x[i]"))
     assert not verdict and "--op relu --dtype f32" in repr(verdict)
@@ -227,6 +229,7 @@ def test_a_right_formula_may_be_rounded(digits, passes):
     assert bool(bif.check_answer(rounded)) == passes
 
 
+@pytest.mark.quick
 def test_a_pass_outlives_python_and_a_later_mistake(tmp_path):
     assert bif.check_answer(solution("gb_per_s")) and not bif.check_answer(solution("gb_per_s", "3 *", "2 *"))
     said = bif_command("exercises", XDG_DATA_HOME=tmp_path).stdout

@@ -8,6 +8,7 @@ import bytes_in_flight as bif
 from bytes_in_flight.building import toolchain
 from machines import RIGHT, compiler, new_source
 
+pytestmark = pytest.mark.compiles
 # As in glibc: the switch is set once, and mathcalls.h declares the function for each floating-point type.
 HEADERS = {
     "libc-header-start.h": """

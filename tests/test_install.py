@@ -54,6 +54,7 @@ def test_the_editors_url_changes_with_its_code():
     assert stated == wanted, f'Set "load" to "{wanted}" in editor/package.json.'
 
 
+@pytest.mark.notebooks
 def test_the_wheel_runs_a_lesson_outside_the_checkout(tmp_path):
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     assert built.returncode == 0, built.stderr

@@ -60,6 +60,7 @@ def test_the_readme_quotes_lesson_4s_answer():
     assert quoted in (ROOT / "README.md").read_text() and len(re.findall(r"\.\s", quoted + " ")) == 5
 
 
+@pytest.mark.compiles
 @pytest.mark.parametrize(("lesson", "name", "variant"), [(1, "my_add", "f32"), (3, "wide_add", "f32x4")])
 def test_a_kernel_in_a_cell_moves_data_as_the_courses_variant_does(lesson, name, variant):
     (cell,) = (c for c in lessons.read(files.lessons()[lesson]).cells if c.source.startswith(f"%%cuda {name} "))
@@ -81,6 +82,7 @@ def test_lesson_2s_roof_is_the_datasheets(card, tflops):
     assert names["top"] == pytest.approx(tflops, rel=0.05)
 
 
+@pytest.mark.compiles
 def test_lesson_5s_other_promise_gives_a_128_bit_load():
     source = """__global__ void k(const float* p, float* out, int64_t n) {
       auto x = static_cast<const float*>(__builtin_assume_aligned(p, 16)) + 4 * threadIdx.x;
@@ -89,6 +91,7 @@ def test_lesson_5s_other_promise_gives_a_128_bit_load():
     assert "LDG.E.128" in repr(bif.sass(bif.Kernel(source, "copy"), memory_only=True))
 
 
+@pytest.mark.notebooks
 @pytest.mark.parametrize("change", ["none", "a number", "a figure's data", "a cleared cell"])
 def test_a_changed_result_or_a_cleared_cell_turns_the_tests_red(tmp_path, change):
     notebook = lessons.read(files.lessons()[0])
@@ -105,6 +108,7 @@ def test_a_changed_result_or_a_cleared_cell_turns_the_tests_red(tmp_path, change
     assert bool(run.returncode or not_as_run(notebook)) == (change != "none"), run.stdout
 
 
+@pytest.mark.notebooks
 @every_lesson
 def test_it_replays_the_h200_with_no_compiler_at_all(path, tmp_path):
     bare = {"BIF_CUDA_HOME": str(tmp_path), "CXX": "absent", "BIF_REPLAY": "H200", "BIF_PROGRESS": "0"}

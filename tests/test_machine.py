@@ -13,6 +13,8 @@ from bytes_in_flight.support import driver
 from machines import compiler
 from support import ROOT
 
+pytestmark = pytest.mark.compiles
+
 
 @pytest.fixture(autouse=True)
 def own_backend(monkeypatch):

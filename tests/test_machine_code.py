@@ -12,6 +12,7 @@ from bytes_in_flight.building.machine_code import parse_access
 from bytes_in_flight.spec.catalog import VARIANTS
 from support import EVERY_KERNEL, TUNED, name_of
 
+pytestmark = pytest.mark.compiles
 ARCHITECTURES = [75, 80, 89, 90, 120]
 # The bits in one access, and how many a thread makes of each array before the tail.
 PROMISED = {
@@ -74,6 +75,7 @@ def test_the_experiments_compile(arch):
     assert len(bif.Program(Path("experiments/fill.cu")).machine_code(arch).accesses()) == 5
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("instruction", "bits"),
     [
@@ -87,6 +89,7 @@ def test_reading_one_instruction(instruction, bits):
     assert getattr(parse_access(instruction), "bits", None) == bits
 
 
+@pytest.mark.quick
 def test_listings_need_no_gpu():
     assert "ld.global.v4.f32" in bif.ptx(bif.relu_f32x4, memory_only=True).text
     assert "LDG.E.128" in bif.sass(bif.relu_f32x4, 80).text

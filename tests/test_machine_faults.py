@@ -8,6 +8,7 @@ from bytes_in_flight.errors import BuildError, MachineError, MissingTool
 from bytes_in_flight.support import child
 from machines import COMPILE, compiler, new_source, python_after, script
 
+pytestmark = pytest.mark.compiles
 ON_REAL_WORK = 'case "$*" in *.cu*|*.cpp*) {};; esac'  # So that questions, such as --version, are answered.
 
 

@@ -12,6 +12,7 @@ from mutation.cases import generate
 from mutation.originals import SOURCES
 from support import ROOT, kinds, name_of, python
 
+pytestmark = pytest.mark.compiles
 CASES = generate(seed=0)
 
 

@@ -11,6 +11,7 @@ from bytes_in_flight import ops
 from bytes_in_flight.errors import InputError
 from op_cases import DTYPES, SHAPED, TORCH, inputs_for
 
+pytestmark = pytest.mark.compiles
 every_op = pytest.mark.parametrize("name", TORCH)
 
 

@@ -14,6 +14,7 @@ from bytes_in_flight.measuring import backend, benchmarks, recording
 from bytes_in_flight.spec import results
 from bytes_in_flight.support import files
 
+pytestmark = pytest.mark.compiles
 H100 = files.SHIPPED_RECORDINGS / "h100.json"
 PAIR = [bif.add_f32, bif.add_f32x4]
 
@@ -32,6 +33,7 @@ def live(monkeypatch):
     monkeypatch.setattr(bif.Kernel, "build", lambda self: None)
 
 
+@pytest.mark.quick
 def test_every_table_figure_and_sentence_says_where_it_is_from():
     table = bif.benchmark(PAIR, bif.NINE_SHAPES, replay="H200")
     views = [table, table[["us"]], table.head(1), table.wide(), bif.plot(table), bif.verdict(table, "f32x4", "f32")]
@@ -39,6 +41,7 @@ def test_every_table_figure_and_sentence_says_where_it_is_from():
     assert "Replayed from NVIDIA H200" in table[["us"]]._repr_html_()
 
 
+@pytest.mark.quick
 def test_the_derived_columns():
     scalar, wide = bif.benchmark(PAIR, (4096, 4096)).itertuples()
     assert wide.gb_per_s == pytest.approx(12 * 4096**2 / wide.us / 1000)
@@ -73,6 +76,7 @@ def test_a_live_failure_never_falls_back(live, monkeypatch):
         bif.benchmark(PAIR)
 
 
+@pytest.mark.quick
 def test_a_learners_recording_replays_what_was_live_and_plots_beside_ours(live, monkeypatch, tmp_path):
     monkeypatch.setenv(backend.JOURNAL, str(tmp_path / "journal"))
     monkeypatch.setattr(benchmarks, "_measure", lambda *_: [{"us": us, "spread": 0.01} for us in (300, 200)])
@@ -84,6 +88,7 @@ def test_a_learners_recording_replays_what_was_live_and_plots_beside_ours(live, 
     assert len(bif.plot(pd.concat(both), x="gpu").figure.axes[0].get_xticklabels()) == 2
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("change", "words"),
     [

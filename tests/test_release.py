@@ -14,6 +14,7 @@ from bytes_in_flight import lessons
 from course import Course, cell_of, said_by
 from support import ROOT, bif_command, python
 
+pytestmark = pytest.mark.notebooks
 FROZEN = ROOT / "tests/release"
 
 
@@ -78,6 +79,7 @@ def test_a_change_to_the_launcher_orphans_no_recording(learner, tmp_path):
     assert [replay_errors(learner, lesson, **changed) for lesson in (1, 8, 9)] == [[]] * 3
 
 
+@pytest.mark.quick
 def test_a_released_lab_folder_upgrades_and_keeps_the_learners_notes(tmp_path):
     folder = unpack("lab", tmp_path)
     edited = (folder / "01_first_kernel.ipynb").read_bytes()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 import lab
 from bytes_in_flight.maintenance import site
 
-pytestmark = pytest.mark.xdist_group("site")
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("site")]
 
 # Common screens, and the narrowest of each of the theme's layouts.
 WIDTHS = (390, 737, 820, 1009, 1024, 1180, 1313, 1320, 1366, 1553, 1920)

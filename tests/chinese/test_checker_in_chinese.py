@@ -9,6 +9,8 @@ from bytes_in_flight.simulating.phrases import elements, spaced
 from planted import PLANTED
 from support import checked
 
+pytestmark = pytest.mark.compiles
+
 
 @pytest.fixture(autouse=True)
 def chinese(monkeypatch):

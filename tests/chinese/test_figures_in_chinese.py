@@ -13,7 +13,7 @@ import bytes_in_flight as bif
 from bytes_in_flight.maintenance import catalogues, font_subset
 from bytes_in_flight.showing import font, wrapping
 
-pytestmark = pytest.mark.filterwarnings("error:Glyph")
+pytestmark = [pytest.mark.compiles, pytest.mark.filterwarnings("error:Glyph")]
 PAIR = [bif.add_f32, bif.add_f32x4]
 RACY = """__global__ void copy(const float* x, float* out, int64_t n) {
   __shared__ float tile[256];

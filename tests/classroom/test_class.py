@@ -16,6 +16,7 @@ import lab
 from course import Course, cell_of, replace, said_by
 from support import ROOT, bif_command
 
+pytestmark = pytest.mark.notebooks
 FIRST = "1_softplus"
 MARKUP = "<script>alert(1)</script>\n\n<img src=x onerror=alert(2)>"
 one_class = pytest.mark.xdist_group("class")
@@ -159,6 +160,7 @@ def test_feedback_is_released_to_whoever_can_fetch_it_and_the_rest_are_named(gra
     assert page.read_text() == graded.feedback(FIRST, getpass.getuser()).read_text()
 
 
+@pytest.mark.quick
 def test_the_manuals_new_assignment_works(tmp_path):
     course, manual = Course(tmp_path), (ROOT / "docs/instructors.md").read_text()
     sources = re.findall(r"```(?:python|cpp)\n(.*?)```", manual.partition("## Write your own")[2], re.S)[:3]

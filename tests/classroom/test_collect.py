@@ -11,6 +11,8 @@ from course import Course
 from lms import zipped
 from support import bif_command
 
+pytestmark = pytest.mark.notebooks
+
 
 @pytest.fixture
 def course(tmp_path):

@@ -15,6 +15,7 @@ from bytes_in_flight.classroom.drawing import bug_hunt, constants, detective
 from course import cell_of
 from support import bif_command
 
+pytestmark = pytest.mark.compiles
 HUNT, DETECTIVE = "2_bug_hunt", "3_detective"
 
 

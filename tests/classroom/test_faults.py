@@ -9,6 +9,7 @@ from assignments import ANSWER, GIVEN, worth
 from course import Course
 from machines import RIGHT, compiler, new_source, python_after, with_own_mounts
 
+pytestmark = pytest.mark.notebooks
 LOST, FULL_MARKS = {"student": (None, "NOT GRADED")}, {"student": (2, "graded")}
 NO_DISK_HAS_ROOM = "from bytes_in_flight.building import places\nplaces.LEAST_FREE_BYTES = 2**62\n"
 

@@ -12,6 +12,8 @@ from bytes_in_flight.classroom import drawing, reading
 from bytes_in_flight.classroom.answers import origin, rebuilding
 from course import Course, cell_of
 
+pytestmark = pytest.mark.notebooks
+
 
 def score_on(page):
     return float(re.search(r"<h4>.*\(Score: ([\d.]+)", page.read_text())[1])

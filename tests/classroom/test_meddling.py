@@ -9,6 +9,7 @@ import editing
 from assignments import ANSWER, GIVEN, hidden, worth
 from course import Course, cell_of, replace, said_by
 
+pytestmark = pytest.mark.notebooks
 DETECTIVE = "3_detective"
 NO_LAST_VALUE = '%config InteractiveShell.ast_node_interactivity = "none"'
 

@@ -14,6 +14,7 @@ from bytes_in_flight import grading
 from course import Course, cell_of, replace, said_by
 from support import ROOT
 
+pytestmark = pytest.mark.compiles
 SOFTPLUS, HUNT, DETECTIVE, CAPSTONE, LAYOUT, ROWS = assignments.NAMES
 BY_HAND = None
 STABLE = "x > 0.0f ? x + log1pf(expf(-x)) : log1pf(expf(x))"

@@ -17,6 +17,7 @@ from bytes_in_flight.classroom import drawing
 from bytes_in_flight.classroom.sandbox import environment, landlock, policy, trial
 from course import Course, said_by
 
+pytestmark = pytest.mark.notebooks
 TRIES = """
 import os, signal, socket
 def works(statement):
@@ -44,6 +45,7 @@ def sandboxed(folder, code, private=(), extra=()):
     return run.stdout
 
 
+@pytest.mark.quick
 def test_nothing_outside_can_be_changed_reached_or_signalled(tmp_path):
     (shown := tmp_path / "shown").mkdir()
     (data := shown / "data").write_text("Kept.")
@@ -131,6 +133,7 @@ def reached_by_a_student(course, *options):
     return list(paths), ast.literal_eval(said_by(cells[1])), ast.literal_eval(said_by(cells[2]))
 
 
+@pytest.mark.quick
 def test_by_default_a_student_reads_nothing_private(tmp_path):
     assert reached_by_a_student(Course(tmp_path))[1:] == ([], ["COURSE_DATA"])
 

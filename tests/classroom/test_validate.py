@@ -11,6 +11,7 @@ import assignments
 from bytes_in_flight.support import files
 from course import Course, cell_of, replace
 
+pytestmark = pytest.mark.notebooks
 SUCCESS = "Success! Your notebook passes all the tests."
 
 

@@ -9,6 +9,7 @@ from bytes_in_flight.running import cells
 from bytes_in_flight.support import files
 from planted import unary
 
+pytestmark = pytest.mark.compiles
 PAIR = [bif.add_f32, bif.add_f32x4]
 ODD = (3000, 5000)
 
@@ -38,6 +39,7 @@ def test_one_unrecorded_shape_makes_the_whole_table_an_estimate():
     assert table.us[:2].tolist() != measured and table.us[:2].tolist() == pytest.approx(measured, rel=0.1)
 
 
+@pytest.mark.quick
 def test_every_view_of_an_estimate_says_so_first():
     table = bif.benchmark(PAIR, ODD, replay="H200")
     for view in (table, table[["us"]], table.wide(), bif.plot(table, title="Mine"), bif.verdict(table, "f32x4", "f32")):

@@ -11,6 +11,7 @@ from bytes_in_flight.estimating.lines import COUNTERS
 from planted import unary
 from support import ROOT, bif_command, python
 
+pytestmark = pytest.mark.compiles
 MEASURED = ROOT / "docs" / "benchmarks" / "corpus"
 CORPUS = {kernel.name: kernel for kernel in corpus.kernels()}
 COPY = unary("if (t < n) y[t] = x[t];")
@@ -73,6 +74,7 @@ def test_a_sample_stands_for_the_whole_grid_and_has_its_last_block(grid, count):
     assert weights.sum() == pytest.approx(total) and blocks.min() >= 0 and blocks.max() == total - 1
 
 
+@pytest.mark.quick
 def test_each_line_has_its_own_costs():
     body = "if (t >= n) return;\nfloat own = x[t], other = x[t * 8 % n];\ny[t] = other != other ? other : own;"
     lines = {line["line"]: line for line in bif.profile(bif.Kernel(unary(body), "copy"), (1024, 1024)).lines}
@@ -86,6 +88,7 @@ def test_the_name_and_the_op_have_no_say():
     assert bif.profile(plain).us == bif.profile(disguised).us
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("gpu", "limit", "least", "most"), [("2080 Ti", "DRAM bandwidth", 1, 1.07), ("H200", "latency", 1.15, 1.35)]
 )

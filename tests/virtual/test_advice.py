@@ -9,6 +9,7 @@ from bytes_in_flight.checking import checker
 from planted import TAIL, unary
 from support import checked
 
+pytestmark = pytest.mark.compiles
 RIGHT = unary("if (t < n) y[t] = x[t];")
 FUSED = """__global__ void k(const float* a, const float* b, float* y, int64_t n) {
   int64_t i = 4 * (int64_t(blockIdx.x) * blockDim.x + threadIdx.x);

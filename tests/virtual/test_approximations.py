@@ -1,9 +1,11 @@
 """The approximate instructions give a card's own bits, errors included."""
 
 import numpy as np
+import pytest
 
 import generated
 
+pytestmark = pytest.mark.compiles
 # Arguments and results from an NVIDIA H100 80GB HBM3. Each of the floats differs from the correctly rounded result.
 # tests/gpu/test_checker_agrees.py compares many more with a card.
 MEASURED = {
@@ -22,6 +24,7 @@ MEASURED = {
 }
 
 
+@pytest.mark.quick
 def test_results_are_those_of_an_h100():
     kinds = [opcode.rpartition(".")[2] for opcode in MEASURED]
     steps = [generated.instruction(opcode, kind, kind) for opcode, kind in zip(MEASURED, kinds, strict=True)]

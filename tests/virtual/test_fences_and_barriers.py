@@ -11,6 +11,7 @@ from bytes_in_flight.simulating.compiled import compile_source
 from bytes_in_flight.simulating.device import Device, Settings
 from bytes_in_flight.spec.launch import Launch
 
+pytestmark = pytest.mark.compiles
 HEAD = """
 #define VOLATILE(x) (*(volatile int*)&(x))
 #define LEAVE_IF(test) if (test) return

@@ -7,6 +7,7 @@ import pytest
 import bytes_in_flight as bif
 from support import bif_command, checked, kinds
 
+pytestmark = pytest.mark.compiles
 EXTENSION = r"""
 #include <algorithm>
 #include <cuda_bf16.h>

@@ -10,6 +10,7 @@ from bytes_in_flight.errors import InputError, KernelError
 from samples import flat, matrix
 from support import bif_command, checked, kinds
 
+pytestmark = pytest.mark.compiles
 ROW_SUM = bif.Op("row_sum", {"x": "rows cols"}, lambda x: x.sum(1), output="rows")
 ROW_COPY = bif.Op("row_copy", {"x": "rows cols"}, lambda x: x, 0)
 COPY_A_ROW = (
@@ -140,6 +141,7 @@ def test_the_shapes_that_are_given_are_the_ones_tried():
         checked(IN_AN_ARRAY, ROW_COPY, shapes="wide")
 
 
+@pytest.mark.quick
 def test_a_goal_or_a_profile_needs_a_kernel_that_is_right_at_its_shape():
     kernel = bif.Kernel(CAPPED_ROWS, ROW_COPY)
     assert bif.profile(kernel, (3000, 256)).us > 0

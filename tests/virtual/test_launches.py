@@ -11,6 +11,7 @@ from bytes_in_flight.errors import KernelError
 from planted import unary
 from support import checked, kinds
 
+pytestmark = pytest.mark.compiles
 COPY = """__global__ void twin(const float* from, float* to, int count) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i < count) to[i] = from[i];
@@ -56,6 +57,7 @@ def entry(source, op="copy", **options):
     return bif.Kernel(source, op, **options).entry
 
 
+@pytest.mark.quick
 def test_a_wrapper_of_any_name_is_run_as_written():
     report = checked(ROUNDS_DOWN)
     assert kinds(report) == ["unwritten"] and "launched by duplicate" in report.note
@@ -97,6 +99,7 @@ def test_a_wrapper_that_reads_its_input_itself_is_never_given_a_tensor_on_the_gp
     assert not entry(f"{COPY}void run(const float* p, float* q, int n) {{ {launch} }}").is_kernel
 
 
+@pytest.mark.quick
 def test_a_race_that_one_warp_hides_is_a_fault():
     for room in (32, 4):
         assert kinds(bif.check(by_warps("__syncwarp()", room), gpu=False)) == ["race"]
@@ -172,6 +175,7 @@ def test_inputs_in_the_wrong_order_are_a_fault_where_their_names_state_it():
     assert kinds(checked(named, op)) == ["wrong_value"]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("names", "roles", "matched", "is_guessed"),
     [

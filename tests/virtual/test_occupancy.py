@@ -3,10 +3,13 @@
 import itertools
 import subprocess
 
+import pytest
+
 from bytes_in_flight.building import toolchain
 from bytes_in_flight.simulating import legality
 from bytes_in_flight.spec.cards import find_card
 
+pytestmark = pytest.mark.compiles
 CALCULATOR = r"""
 #include <cstdio>
 #include <cuda_occupancy.h>

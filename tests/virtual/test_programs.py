@@ -9,6 +9,7 @@ from bytes_in_flight.building.source import Source
 from bytes_in_flight.running import whole_program
 from support import bif_command
 
+pytestmark = pytest.mark.compiles
 PROGRAM = r"""
 #include <cstdio>
 #include <cstdlib>
@@ -60,6 +61,7 @@ def run(folder, text, *arguments):
     return done.returncode, done.stdout, done.stderr
 
 
+@pytest.mark.quick
 def test_a_right_program_prints_what_it_would_on_a_gpu(tmp_path):
     status, printed, said = run(tmp_path, PROGRAM, "300")
     assert (status, printed) == (0, "thread 2 has 2.0\nlast 897\n"), said

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ from bytes_in_flight.simulating.layout import Kind
 from bytes_in_flight.spec.launch import Launch
 from samples import SAMPLES
 
+pytestmark = pytest.mark.compiles
 seeded = functools.partial(settings, derandomize=True, deadline=None, database=None)
 ODD = [
     *'{}[](),;:@!|-+."',

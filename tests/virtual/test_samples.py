@@ -9,6 +9,7 @@ from planted import TAIL, WIDE_COPY, unary
 from samples import SAMPLES, flat, tiled, tree
 from support import checked, kinds
 
+pytestmark = pytest.mark.compiles
 SAYS = {
     "tree with no barrier": [
         r"thread \d+ of block 0 (reads|writes) element \d+ of the shared array s",

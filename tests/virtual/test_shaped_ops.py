@@ -15,6 +15,7 @@ from planted import INDEX, unary
 from samples import matrix, softmax, tiled, tree
 from support import checked, kinds
 
+pytestmark = pytest.mark.compiles
 TEXTBOOK = {
     "sigmoid": ("1.0f / (1.0f + expf(-v))", "1.0f / (1.0001f + expf(-v))"),
     "silu": ("v / (1.0f + expf(-v))", "v / (1.0f + exp2f(-1.4426f * v))"),

@@ -12,6 +12,7 @@ from bytes_in_flight.simulating.device import Settings
 from bytes_in_flight.spec.problem import ordinary
 from samples import LAST_BLOCK
 
+pytestmark = pytest.mark.compiles
 PROGRAM = Path(__file__).with_name("streams.cu")
 CASES = [name for name in re.findall(r'CASE\("(.+?)"\)', PROGRAM.read_text()) if name != "default stream"]
 
@@ -26,6 +27,7 @@ def test_ordered_work_is_clean_and_its_slip_is_a_race(name):
     assert {fault.kind for fault in run(name, "slip").faults} == {"race"}
 
 
+@pytest.mark.quick
 def test_a_race_names_both_operations_and_the_first_byte_that_they_share():
     (fault,) = run("chunks", "slip").faults
     assert re.match(r"the kernel fill on line \d+ writes byte 3,000 of .*, and the kernel fill on line", fault.message)

@@ -5,6 +5,7 @@ import pytest
 from bytes_in_flight.spec.catalog import DTYPES
 from support import checked
 
+pytestmark = pytest.mark.compiles
 MATRIX = "T* out, int64_t rows, int64_t cols, cudaStream_t s)"
 LONG = """
   constexpr int ROOM = 64;  // Most rows then overflow it, as very long ones do the real room.

@@ -53,6 +53,7 @@ class Edition:
             files.ROOT / self.readme: PurePosixPath("index.md"),
             **{files.NOTEBOOKS / self.folder / name: PurePosixPath("notebooks", name) for name in names},
             **{path: PurePosixPath("docs", path.name) for path in sorted(files.ROOT.glob("docs/*.md"))},
+            files.ROOT / "CHANGELOG.md": PurePosixPath("docs", "changelog.md"),
         }
 
     def addresses(self) -> list[str]:
