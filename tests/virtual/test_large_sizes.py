@@ -127,6 +127,16 @@ def test_a_capped_grid_with_a_loop_passes_and_the_verdict_gives_its_range():
     assert "rows from 1 to 100,003, cols from 1 to 262,144" in repr(report)
 
 
+def test_a_wrapper_that_inspects_its_result_is_not_blamed_for_blocks_that_were_not_run():
+    inspects = """
+    float ends[2] = {};
+    cudaMemcpyAsync(ends, x + n / 3, 4, cudaMemcpyDeviceToHost, s);
+    cudaMemcpyAsync(ends + 1, out + n / 3, 4, cudaMemcpyDeviceToHost, s);
+    assert(!memcmp(ends, ends + 1, 4)); }"""
+    source = flat("if (i < n) out[i] = x[i];", head="#include <cstring>").rstrip("}\n") + inspects
+    assert (report := checked(source)), report
+
+
 def test_a_launch_that_is_refused_only_beyond_a_vocabulary_is_a_stated_limit():
     report = checked(OPTED_IN, ROW_COPY)
     assert report and [warning.kind for warning in report.warnings] == ["size_limit"], report

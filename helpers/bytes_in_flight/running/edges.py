@@ -122,8 +122,9 @@ class Surveyor:
             blocks=tuple(launch.block for launch in largest),
             largest=largest,
             launches=sum(map(len, launches.values())),
-            is_refused=not kinds.isdisjoint(("launch", "crash")),
-            is_known=kinds.isdisjoint(("unsupported", "timeout")),
+            is_refused="launch" in kinds or ("crash" in kinds and not launches),
+            # Host code that stops after a launch may have missed the results, since no block has run.
+            is_known=kinds.isdisjoint(("unsupported", "timeout")) and not ("crash" in kinds and launches),
         )
 
     def _longest(self, line: _Line) -> int:

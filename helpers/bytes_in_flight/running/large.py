@@ -15,24 +15,19 @@ from ..language import sentences, tr
 from ..simulating.device import Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import Kind, State
-from ..simulating.memory import PHANTOM_BYTES, Buffer, Full, phantom_offsets
-from ..spec import accuracy, dependence
+from ..simulating.memory import Buffer, Full
 from ..spec.fault import Fault
 from ..spec.launch import Launch
-from ..spec.op import OUT, Array, CourseOp, Sizes
-from ..spec.problem import array_labels
+from ..spec.op import OUT, CourseOp, Sizes
 from . import findings
-from .result import Result
+from .large_problem import MOST_UNSLICED, LargeProblem
 from .virtual import VirtualKernel
 
 Blocks = Callable[[Launch], Sequence[range]]
 _PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the most telling first.
 _NEIGHBOURS = 2  # Blocks that run together, so that a race between them shows.
 _DRAWN = 128
-_SPIKE = 60  # Its square stands out in a long row, and its exponential is still a float.
-_MOST_REAL_IN_A_SAMPLE, _MOST_REAL_INPUT, _MOST_COMPARED = 2**18, 2**22, 2**20  # Elements.
-_MOST_UNSLICED = 2**24 + 2**20  # Elements, where the reference needs all of them.
-_MOST_OUTPUT_BYTES = 2**28 + 2**20
+_MOST_REAL_IN_A_SAMPLE, _MOST_REAL_INPUT = 2**18, 2**22  # Elements.
 _CLEARLY_SHORT = 0.7
 # A block that runs without the others may wait for them, or read what they would have written.
 _SURE_IN_A_SAMPLE = ("launch", "out_of_bounds", "misaligned", "race", "barrier", "unsupported")
@@ -90,115 +85,7 @@ def _drawn_at_random(launch: Launch) -> list[range]:
     return [range(block, block + 1) for block in drawn.tolist()]
 
 
-class _Attempt:
-    def __init__(self, kernel: VirtualKernel, sizes: Sizes, seed: int, has_a_far_row: bool) -> None:
-        self.kernel, self.op, self.sizes, self.seed, self.has_a_far_row = kernel, kernel.op, sizes, seed, has_a_far_row
-        self.dtype, self.out_dtype = kernel.recipe.dtype, kernel.op.out_dtype(kernel.recipe.dtype)
-        self.sliced = self.op.sizes[0] if dependence.is_sliceable(self.op) else ""
-        self.labels = array_labels(self.op)
-        self.out_count = self.op.output.count(sizes)
-        self.longest = self.op.longest(sizes)
-        self.has_output = self.out_count * self.out_dtype.size <= _MOST_OUTPUT_BYTES
-        self.has_reference = self.has_output and bool(self.sliced or self.longest <= _MOST_UNSLICED)
-
-    def _values(self, name: str, count: int) -> np.ndarray:
-        rng = np.random.default_rng([self.seed, *name.encode()])
-        if name not in self.op.ranges:
-            return (2.5 * rng.standard_normal(count, np.float32)).astype(self.dtype.numpy)
-        low, high = self.op.ranges[name]
-        low, high = max(low, min(high, 0) - 10), min(high, max(low, 0) + 10)
-        margin = (high - low) / 50  # Rounding to 16 bits must not leave the range.
-        return rng.uniform(low + margin, high - margin, count).astype(self.dtype.numpy)
-
-    def _inputs(self, most_real: int) -> dict[str, np.ndarray]:
-        """Each input's values. An array that is longer than its values is a phantom, which repeats them."""
-        period = PHANTOM_BYTES // self.dtype.size
-        counts = {array.name: array.count(self.sizes) for array in self.op.arrays}
-        inputs = {name: self._values(name, count if count <= most_real else period) for name, count in counts.items()}
-        first = self.op.arrays[0]
-        is_real = counts[first.name] <= most_real
-        if is_real and not self.op.elementwise and first.name not in self.op.ranges:
-            # One term of a long sum is lost in the rounding, unless it is large. A loop drops its first or its last.
-            inputs[first.name][[-first.shape(self.sizes)[-1], -1]] = _SPIKE
-            if self.has_a_far_row and len(first.sides) > 1:  # What a block keeps from its first row spoils its next.
-                inputs[first.name][: first.shape(self.sizes)[-1]] += self.dtype.numpy.type(2 * _SPIKE)
-        return inputs
-
-    def _fill(self, buffers: Mapping[str, Buffer], inputs: Mapping[str, np.ndarray]) -> None:
-        for name, values in inputs.items():
-            buffers[name].write(0, values.view(np.uint8))
-        if not self.has_output:
-            return
-        if overwritten := self.kernel.entry.overwritten:
-            array = next(array for array in self.op.arrays if array.name == overwritten)
-            whole = self._part(array, inputs[overwritten], np.arange(self.sizes[self.op.sizes[0]]))
-            buffers[OUT].write(0, whole.reshape(-1).view(np.uint8))
-        elif self.op.starts_at_zero:
-            buffers[OUT].write(0, np.zeros(buffers[OUT].size, np.uint8))
-
-    def _fillers(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        fillers = {
-            one.name: inputs[one.name] for one in self.op.arrays if len(inputs[one.name]) < one.count(self.sizes)
-        }
-        return fillers if self.has_output else fillers | {OUT: inputs[self.op.arrays[0].name]}
-
-    def _result(self, execution: Execution, out: Buffer) -> Result:
-        states = out.state[:: self.out_dtype.size]
-        return Result(execution, out.data.view(self.out_dtype.numpy), states, ())
-
-    def _part(self, array: Array, values: np.ndarray, slices: np.ndarray) -> np.ndarray:
-        """What an input holds in these slices or, where the op cannot be sliced, all of it."""
-        if not self.sliced and len(values) == array.count(self.sizes):
-            return values.reshape(array.shape(self.sizes))
-        places = dependence.elements_of(array, self.sizes, self.sliced, slices)
-        if len(values) < array.count(self.sizes):
-            places = phantom_offsets(places * values.itemsize) // values.itemsize
-        return values[places]
-
-    def _wrong_answers(self, result: Result, inputs: Mapping[str, np.ndarray]) -> list[Fault]:
-        """Of the elements that were written. Of very many, slices from all over the output stand for the rest."""
-        op, sizes, size = self.op, self.sizes, self.sliced
-        slices = np.zeros(0, np.int64)
-        if size:
-            slices = self._written_slices(size, result.states)
-            if not len(slices):
-                return []
-        places = dependence.elements_of(op.output, sizes, size, slices).reshape(-1)
-        parts = [self._part(array, inputs[array.name], slices) for array in op.arrays]
-        out, is_written = result.out[places], result.states[places] == State.DEFINED
-
-        def answers() -> np.ndarray:
-            with np.errstate(over="ignore"):
-                return accuracy.exact(op, parts).reshape(-1).astype(out.dtype)
-
-        if not is_written.all():  # What other blocks would have written is taken to be right.
-            out = np.where(is_written, out, answers())
-        wrong = accuracy.wrong_elements(op, self.dtype, parts, out)
-        if not len(wrong):
-            return []
-        answer = answers()[wrong[0]]
-        at = int(places[wrong[0]])
-        element = tr(
-            "the output" if self.out_count == 1 else "element {index}",
-            index=findings.element_name(at, op.output.shape(sizes)),
-        )
-        text = tr("{element} is {got!s}, but the answer is {want!s}.", element=element, got=result.out[at], want=answer)
-        launch = tr("The launch was {launch}.", launch=findings.launches(result.execution))
-        is_drift = not op.elementwise and accuracy.are_close(op, parts, out, wrong)
-        drift = tr("That is close. Keep every total in float, and check that each element counts exactly once.")
-        return [Fault("wrong_value", sentences(text, launch, drift if is_drift else ""))]
-
-    def _written_slices(self, size: str, states: np.ndarray) -> np.ndarray:
-        shape, axis = self.op.output.shape(self.sizes), self.op.output.sides.index(size)
-        others = tuple(other for other in range(len(shape)) if other != axis)
-        slices = np.flatnonzero((states == State.DEFINED).reshape(shape).any(axis=others))
-        most = max(3, _MOST_COMPARED * self.sizes[size] // self.longest)
-        if len(slices) <= most:
-            return slices
-        third = most // 3
-        spread = np.random.default_rng(0).integers(len(slices), size=third)
-        return np.unique(np.concatenate([slices[:third], slices[spread], slices[-third:]]))
-
+class _Attempt(LargeProblem):
     def _changed_inputs(self, execution: Execution) -> list[Fault]:
         stored = [label for label in self.labels[:-1] if label in execution.traffic and execution.traffic[label].stores]
         text = tr(
@@ -220,8 +107,9 @@ class _Attempt:
     def _sure_faults(self, execution: Execution) -> list[Fault]:
         incidents = [incident for incident in execution.incidents if incident.kind not in _NEEDS_OTHER_BLOCKS]
         faults = findings.of_execution(self.kernel, dataclasses.replace(execution, incidents=incidents))
-        is_the_hosts = {fault for fault in execution.faults if fault.kind == "crash"}
-        return [fault for fault in faults if fault.kind in _SURE_IN_A_SAMPLE or fault in is_the_hosts]
+        # After a launch, host code may stop only because it has read results that the sample left incomplete.
+        sure = _SURE_IN_A_SAMPLE if execution.launches else (*_SURE_IN_A_SAMPLE, "crash")
+        return [fault for fault in faults if fault.kind in sure]
 
     def _share_read(self, sample: _Sample) -> float:
         """Of the large input that is read most fully. It is 1 for an op that may not need all of any input."""
@@ -246,7 +134,7 @@ class _Attempt:
     def _furthest(self, out: Buffer) -> int:
         """The last value of the first size at which anything has been written."""
         states = out.state[:: self.out_dtype.size]
-        return int(self._written_slices(self.sliced, states).max(initial=0))
+        return int(self.written_slices(self.sliced, states).max(initial=0))
 
     def _wraps_round(self, buffers: Mapping[str, Buffer], sample: _Sample, budget: int) -> list[Fault]:
         """An index that is too narrow sends the later blocks back to the start, so that none reaches the end.
@@ -282,9 +170,9 @@ class _Attempt:
 
     def sampled(self, effort: Effort) -> tuple[Finding, _Sample, float]:
         """What some blocks show, those blocks, and the share of the work that the whole grid would do at most."""
-        kernel, sample, inputs = self.kernel, _Sample(), self._inputs(_MOST_REAL_IN_A_SAMPLE)
-        with kernel.arrays(self.sizes, [0] * len(self.labels), self._fillers(inputs)) as buffers:
-            self._fill(buffers, inputs)
+        kernel, sample, inputs = self.kernel, _Sample(), self.inputs(_MOST_REAL_IN_A_SAMPLE)
+        with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+            self.fill(buffers, inputs)
             unwritten = np.count_nonzero(buffers[OUT].state)
             for place in _PLACES:
                 settings = Settings(effort.sample - sample.ticks, prints=0, blocks=_at(place))
@@ -303,7 +191,7 @@ class _Attempt:
             has_answers = self.has_reference and self._is_independent(sample.executions[0])
             faults = self._changed_inputs(execution)
             if has_answers and not faults:
-                faults = self._wrong_answers(self._result(execution, buffers[OUT]), inputs)
+                faults = self.wrong_answers(self.result(execution, buffers[OUT]), inputs)
             share = min(self._share_read(sample), self._share_written(sample))
             if has_answers and self.sliced and not faults and share >= 1:
                 faults = self._wraps_round(buffers, sample, 4 * effort.sample)
@@ -313,19 +201,19 @@ class _Attempt:
     def whole(self, budget: int) -> Finding | None:
         """None if it is more than the virtual GPU takes on."""
         is_sliced = bool(self.sliced) and not self.kernel.entry.takes_host_arrays
-        inputs = self._inputs(_MOST_REAL_INPUT if is_sliced else _MOST_UNSLICED)
+        inputs = self.inputs(_MOST_REAL_INPUT if is_sliced else MOST_UNSLICED)
         with self.kernel.afresh() as kernel:
             execution = kernel.device.begin(Settings(budget, prints=0))
-            with kernel.arrays(self.sizes, [0] * len(self.labels), self._fillers(inputs)) as buffers:
-                self._fill(buffers, inputs)
+            with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+                self.fill(buffers, inputs)
                 kernel.call(self.sizes, buffers)
-                result = self._result(execution, buffers[OUT])
+                result = self.result(execution, buffers[OUT])
         faults = findings.of_execution(self.kernel, execution)
         # At such a size, host code that runs out of time may well have had that much to do.
         if execution.saw(Kind.OVER_BUDGET) or any(one.kind in ("unsupported", "timeout") for one in execution.faults):
             return None
         faults = faults or self._changed_inputs(execution) or findings.of_output(self.kernel, self.sizes, result)
-        faults = faults or self._wrong_answers(result, inputs)
+        faults = faults or self.wrong_answers(result, inputs)
         return Finding(faults, execution.ticks, is_whole=True, has_answers=True)
 
     def run(self, effort: Effort) -> Finding:
@@ -338,10 +226,11 @@ class _Attempt:
             allowed = effort.whole_if_suspect
         # A sample that was cut short tells nothing of the cost, as where a block waits for the one before it.
         is_affordable = likely <= allowed or (sample.is_cut_short and self.longest <= _MOST_REAL_INPUT // 4)
-        is_clear = share < _CLEARLY_SHORT and likely > effort.whole_if_needed
+        is_short = share < _CLEARLY_SHORT and len(sample.executions) >= min(3, sample.blocks // _NEIGHBOURS)
+        is_clear = is_short and likely > effort.whole_if_needed
         if self.has_reference and is_affordable and not is_clear and (whole := self.whole(2 * allowed)):
             return dataclasses.replace(whole, ticks=found.ticks + whole.ticks)
-        if share < _CLEARLY_SHORT:
+        if is_short:
             return dataclasses.replace(found, faults=[self._short_of_work(share, sample.executions[0])])
         return dataclasses.replace(found, whole_ticks=0 if sample.is_cut_short else likely)
 
