@@ -41,7 +41,8 @@ def exact(op: Op, inputs: Sequence[np.ndarray]) -> np.ndarray:
 def _spacing(expected: np.ndarray, kind: np.dtype) -> np.ndarray:
     """One ulp: the gap between the values of this type that are next to each answer."""
     info = limits_of(kind)
-    _, exponent = np.frexp(np.maximum(np.abs(expected), float(info.smallest_normal)))
+    with np.errstate(invalid="ignore"):  # A signalling NaN would print a warning among the learner's output.
+        _, exponent = np.frexp(np.maximum(np.abs(expected), float(info.smallest_normal)))
     return np.ldexp(float(info.eps), exponent - 1)
 
 
