@@ -70,7 +70,7 @@ def _usual_points(kernel: VirtualKernel) -> list[Point]:
     ]
 
 
-def _note_limit(tried: Tried, op: Op, size: str, sizes: Sizes) -> None:
+def _note_limit(tried: Tried, size: str, sizes: Sizes) -> None:
     """A limit that a large model would meet is worth a warning, and any other a note."""
     text = tr("The launch is refused from {size} = {length:,} up.", size=size, length=sizes[size])
     if sizes[size] <= _LONGEST_ROW:
@@ -110,7 +110,7 @@ def _points(kernel: VirtualKernel, tried: Tried) -> list[Point]:
             points.append(Point(sizes))
         elif size not in limited:
             limited.add(size)
-            _note_limit(tried, op, size, sizes)
+            _note_limit(tried, size, sizes)
     return sorted(points, key=lambda point: math.prod(point.sizes.values()))
 
 

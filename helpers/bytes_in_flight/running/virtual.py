@@ -21,7 +21,7 @@ from ..simulating.compiled import Compiled, compile_source
 from ..simulating.device import PATIENCE, Device, Settings
 from ..simulating.execution import Execution
 from ..simulating.layout import State
-from ..simulating.memory import Buffer
+from ..simulating.memory import UNSET_BYTE, Buffer
 from ..simulating.ptx import Variable
 from ..simulating.runtime import Runtime
 from ..spec.catalog import Shape, shape_name
@@ -39,7 +39,6 @@ _HOST_SECONDS = 10
 _MOST_HOST_CALLS = 20_000
 _MOST_HOST_ELEMENTS, _WIDEST_ELEMENT_BYTES = 2**21, 4
 _LARGEST_BYTES = 2**38
-_UNSET_BYTE = 0xFF
 
 
 def compiled_for(recipe: Recipe) -> Compiled:
@@ -175,7 +174,7 @@ class VirtualKernel:
         yield addresses
         for name, buffer in real.items():
             data = child.read(addresses[name], buffer.size)
-            is_unset = (data.reshape(-1, buffer.element) == _UNSET_BYTE).all(axis=1).repeat(buffer.element)
+            is_unset = (data.reshape(-1, buffer.element) == UNSET_BYTE).all(axis=1).repeat(buffer.element)
             buffer.write(0, data, np.where(is_unset & (name == OUT), State.NEVER_WRITTEN, State.DEFINED))
 
     def _call_host(self, sizes: Sizes, buffers: Mapping[str, Buffer]) -> None:

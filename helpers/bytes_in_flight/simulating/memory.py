@@ -17,7 +17,7 @@ from .ptx import Module, Unreadable, Variable, plain_name
 CAPACITY = 2**30
 PHANTOM_BYTES = 2**16
 _MOST_ARRAYS, _FREED_AND_REMEMBERED = 2**16, 64
-_UNSET = 0xFF  # A NaN in every format.
+UNSET_BYTE = 0xFF  # A NaN in every format.
 
 
 def phantom_offsets(offsets: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ class Memory:
         elif self.used + size > CAPACITY or len(self.buffers) - len(self._freed) >= _MOST_ARRAYS:
             raise Full
         else:
-            data, state = np.full(size, _UNSET, np.uint8), np.full(size, State.NEVER_WRITTEN, np.uint8)
+            data, state = np.full(size, UNSET_BYTE, np.uint8), np.full(size, State.NEVER_WRITTEN, np.uint8)
         at = self._freed.popleft() if len(self._freed) > _FREED_AND_REMEMBERED else len(self.buffers)
         self.buffers[at : at + 1] = [Buffer(name, global_base(at) + shift, size, data, state, element, kind)]
         return self.buffers[at]
