@@ -24,7 +24,7 @@ NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_LANGUAGE= BIF_PROGRESS=0 PYTHOND
 
 ALL_EXTRAS := cuda,classroom,site,test
 QUICK := quick or not (compiles or notebooks or browser or gpu)
-NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/nbval.cfg
+NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/course/nbval.cfg
 # `make test-notebooks LESSON=04` tests that lesson alone, in both languages.
 LESSON ?= [0-9][0-9]
 
@@ -37,7 +37,7 @@ setup: $(READY)
 
 # Installs the package into .venv with the extras that it is given.
 define install
-	@PYTHONPATH=helpers "$(BASE_PYTHON)" -m bytes_in_flight.preflight constraints.txt
+	@PYTHONPATH=helpers "$(BASE_PYTHON)" -m maintenance.preflight constraints.txt
 	@test -x .venv/bin/pip || "$(BASE_PYTHON)" -m venv .venv
 	@echo "Installing into .venv. The first time, this downloads about 3 GB."
 	$(PYTHON) -m pip install --disable-pip-version-check $(if $(PINS),--constraint $(PINS),--upgrade --upgrade-strategy eager) \
@@ -71,25 +71,25 @@ test-notebooks: setup
 
 test-gpu: setup
 	@$(BIF) doctor | grep -q '^mode  *live' || { $(BIF) doctor; echo "make test-gpu needs a GPU that works."; exit 1; }
-	$(PYTEST) -m gpu tests/gpu tests/test_ops_in_torch.py $(GPU_TESTS)
+	$(PYTEST) -m gpu $(GPU_TESTS)
 	$(OWN_DATA) $(PYTEST) --nbval-lax --nbval-current-env notebooks/[0-9][0-9]_*.ipynb $(GPU_NOTEBOOKS)
 
 record: setup
-	$(BIF) record --output helpers/bytes_in_flight/recordings
+	$(BIF) record --output helpers/bytes_in_flight/speed/replay/recordings
 
 bench: setup
 	$(BIF) bench --output docs/benchmarks
-	"$(PYTHON)" -m bytes_in_flight.maintenance.figures
+	"$(PYTHON)" -m maintenance.figures
 
 catalogues: setup
-	"$(PYTHON)" -m bytes_in_flight.maintenance.catalogues
+	"$(PYTHON)" -m maintenance.catalogues
 
 outputs: setup
-	"$(PYTHON)" -m bytes_in_flight.maintenance.outputs
-	"$(PYTHON)" -m bytes_in_flight.maintenance.figures
+	"$(PYTHON)" -m maintenance.outputs
+	"$(PYTHON)" -m maintenance.figures
 
 site: setup
-	"$(PYTHON)" -m bytes_in_flight.maintenance.site
+	"$(PYTHON)" -m maintenance.site
 
 pins:
 	$(MAKE) setup PINS=

@@ -1,6 +1,6 @@
 import pytest
 
-from bytes_in_flight.support import driver
+from bytes_in_flight.system import driver
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ def __getattr__(name: str) -> Any:
     if name in public:
         return globals().setdefault(name, find(name))
     if any(map(str.isdigit, name)):  # Every course kernel has its dtype in its name.
-        from .running import course_kernels
+        from .devices import course_kernels
 
         if name in course_kernels.NAMES:
             return globals().setdefault(name, course_kernels.kernel(*course_kernels.NAMES[name]))
@@ -26,6 +26,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> "list[str]":  # Quoted, so that an old Python gets as far as being told that it is too old.
-    from .running import course_kernels
+    from .devices import course_kernels
 
     return [*__getattr__("__all__"), *_SUBMODULES, *course_kernels.NAMES]

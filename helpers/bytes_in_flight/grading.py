@@ -6,13 +6,13 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from .checking import goals as speed
-from .checking.checker import check
-from .errors import CourseError, InputError, KernelError, MachineError, NeedsGPU
-from .estimating.estimator import Estimator
-from .language import tr
-from .running.kernel import Kernel
-from .spec.catalog import Op, Shape, as_shape, shape_name
+from .catalog.registry import Op, Shape, as_shape, shape_name
+from .checker.checker import check
+from .course import goals as speed
+from .devices.kernel import Kernel
+from .speed.estimate.estimator import Estimator
+from .system.errors import CourseError, InputError, KernelError, MachineError, NeedsGPU
+from .system.language import tr
 
 __all__ = ["require", "seed"]
 SEED_VARIABLE = "BIF_SEED"

@@ -10,7 +10,7 @@ extern "C" int bif_launch(const bif_support::Call*);
 
 namespace bif_support {
 
-// A case is this record, and then the bytes of its arrays and their guards. hardware/harness.py writes it.
+// A case is this record, and then the bytes of its arrays and their guards. devices/real/harness.py writes it.
 struct Case {
   Call call;
   int64_t bytes, pointers;  // `pointers` has a bit for each value that is an offset into those bytes.

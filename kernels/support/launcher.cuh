@@ -10,7 +10,7 @@ namespace bif_support {
 constexpr int COUNT_TOO_LARGE = -1;
 constexpr int PLAIN_SHARED_BYTES = 48 * 1024;  // A block that wants more must opt in.
 
-// building/call.py describes the same record. Each parameter takes the form that suits its type.
+// compiler/call.py describes the same record. Each parameter takes the form that suits its type.
 struct Value { int64_t whole; double real; };
 struct Call {
   Value values[32];

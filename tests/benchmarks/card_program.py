@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from bytes_in_flight.building import toolchain, workspace
+from bytes_in_flight.system import toolchain, workspace
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from course import Course, cell_of
+from support.course import Course, cell_of
 
 ASSIGNMENT = "1_softplus"
 # Of every ten students, one each drops the tail, crashes, loops for ever and fails to compile.

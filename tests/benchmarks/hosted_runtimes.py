@@ -13,7 +13,7 @@ from pathlib import Path
 
 import nbformat
 
-from bytes_in_flight import lessons
+from bytes_in_flight.course import lessons
 
 ROOT = Path(__file__).parents[2]
 # What the course touches, as googlecolab/backend-info lists it at commit 003ff57.

@@ -8,7 +8,7 @@ import time
 
 import psutil
 
-from bytes_in_flight.support import files
+from bytes_in_flight.system import files
 
 RUN = """
 import sys, pathlib

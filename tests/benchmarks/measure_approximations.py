@@ -1,6 +1,6 @@
 """Measure the tables behind this GPU's approximate instructions, and write them for the virtual GPU.
 
-python tests/benchmarks/measure_approximations.py helpers/bytes_in_flight/simulating/engine/measured_tables.h
+python tests/benchmarks/measure_approximations.py helpers/bytes_in_flight/devices/virtual/engine/measured_tables.h
 
 engine/approximate.h describes the hardware. Here every argument of each table is tried, and for each of its segments
 this finds the three coefficients that give the card's results exactly. It fails if there are none.

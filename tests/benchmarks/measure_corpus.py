@@ -13,11 +13,13 @@ import pandas as pd
 import torch
 
 import bytes_in_flight as bif
-from bytes_in_flight.building import toolchain, workspace
-from bytes_in_flight.estimating.hardware import PROBES
-from bytes_in_flight.measuring import buffers, profiler, recording
-from bytes_in_flight.measuring.timer import timer
-from bytes_in_flight.support.progress import in_parallel
+from bytes_in_flight.speed import nsight
+from bytes_in_flight.speed.estimate.hardware import PROBES
+from bytes_in_flight.speed.live import buffers
+from bytes_in_flight.speed.live.timer import timer
+from bytes_in_flight.speed.replay import recording
+from bytes_in_flight.system import toolchain, workspace
+from bytes_in_flight.system.progress import in_parallel
 
 METRICS = {
     "load_sectors": "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum",
@@ -66,7 +68,7 @@ def times(kernels):
 def counters(kernels, shapes):
     """Of the kernels that make one launch."""
     jobs = [(kernel.using(), shape) for kernel in kernels if kernel.body().count("<<<") == 1 for shape in shapes]
-    for (kernel, shape), found in zip(jobs, profiler.profile(jobs, list(METRICS.values())), strict=True):
+    for (kernel, shape), found in zip(jobs, nsight.profile(jobs, list(METRICS.values())), strict=True):
         figures = {name: int(found[metric]) for name, metric in METRICS.items()}
         yield {"kernel": kernel.name, "shape": "×".join(map(str, shape)), **figures}
 

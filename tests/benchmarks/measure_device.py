@@ -1,6 +1,6 @@
 """Ask the CUDA runtime about this GPU, and write what the virtual GPU answers with.
 
-python tests/benchmarks/measure_device.py helpers/bytes_in_flight/simulating/h100.json
+python tests/benchmarks/measure_device.py helpers/bytes_in_flight/devices/virtual/cuda_runtime/h100.json
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from card_program import built
 
-from bytes_in_flight.simulating import properties
+from bytes_in_flight.devices.virtual.cuda_runtime import properties
 
 PROGRAM = r"""
 #include <cstdio>

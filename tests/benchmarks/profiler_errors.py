@@ -12,13 +12,13 @@ import corpus
 import numpy as np
 import pandas as pd
 
-from bytes_in_flight.estimating import lines
-from bytes_in_flight.estimating.estimator import Estimator, timed
-from bytes_in_flight.estimating.hardware import Fitted
-from bytes_in_flight.spec.cards import find_card
-from bytes_in_flight.spec.catalog import shape_name
-from bytes_in_flight.spec.results import MODEL_ERROR
-from bytes_in_flight.support.progress import in_parallel
+from bytes_in_flight.catalog.cards import find_card
+from bytes_in_flight.catalog.registry import shape_name
+from bytes_in_flight.catalog.results import MODEL_ERROR
+from bytes_in_flight.speed.estimate import lines
+from bytes_in_flight.speed.estimate.estimator import Estimator, timed
+from bytes_in_flight.speed.estimate.hardware import Fitted
+from bytes_in_flight.system.progress import in_parallel
 
 MEASURED = Path(__file__).parents[2] / "docs" / "benchmarks" / "corpus"
 GPUS = ("H100", "H200")

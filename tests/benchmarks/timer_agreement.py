@@ -6,8 +6,9 @@ import pandas as pd
 import torch
 
 import bytes_in_flight as bif
-from bytes_in_flight.errors import MissingTool
-from bytes_in_flight.measuring import buffers, profiler
+from bytes_in_flight.speed import nsight
+from bytes_in_flight.speed.live import buffers
+from bytes_in_flight.system.errors import MissingTool
 
 KERNELS = [
     bif.add_f32,
@@ -39,7 +40,7 @@ def cupti_us(kernel, n):
 def ncu_us():
     metric = "gpu__time_duration.sum"
     try:
-        found = profiler.profile([(kernel.using(), side**2) for kernel, side in CASES], [metric], LAUNCHES)
+        found = nsight.profile([(kernel.using(), side**2) for kernel, side in CASES], [metric], LAUNCHES)
     except MissingTool as error:
         print(f"No Nsight Compute figures: {error}")
         return float("nan")

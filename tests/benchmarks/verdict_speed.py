@@ -11,8 +11,8 @@ import corpus
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from planted import unary
 from support import TEACHING, environment
+from support.planted import unary
 
 PROFILE = ("profile", "--shape", "16384x16384", "--gpu", "H100")
 

@@ -6,11 +6,10 @@ import pytest
 from nbformat import v4
 from nbgrader.utils import is_solution
 
-import assignments
-import editing
 from bytes_in_flight.classroom.answers import choosing, cuda_text, python_text, questions
 from bytes_in_flight.classroom.answers.rebuilding import FACTS, rebuild
-from course import cell_of, replace
+from support import assignments, editing
+from support.course import cell_of, replace
 
 FIRST, THIRD = "1_softplus", "3_detective"
 

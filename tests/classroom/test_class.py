@@ -10,11 +10,8 @@ import time
 import pytest
 from nbformat import v4
 
-import assignments
-import editing
-import lab
-from course import Course, cell_of, replace, said_by
-from support import ROOT, bif_command
+from support import ROOT, assignments, bif_command, editing, lab
+from support.course import Course, cell_of, replace, said_by
 
 pytestmark = pytest.mark.notebooks
 FIRST = "1_softplus"

@@ -5,11 +5,10 @@ import re
 import nbformat
 import pytest
 
-import assignments
 from bytes_in_flight.classroom import recognising
-from course import Course
-from lms import zipped
-from support import bif_command
+from support import assignments, bif_command
+from support.course import Course
+from support.lms import zipped
 
 pytestmark = pytest.mark.notebooks
 

@@ -5,8 +5,8 @@ import pwd
 
 import pytest
 
-import assignments
-from course import Course
+from support import assignments
+from support.course import Course
 
 
 @pytest.fixture(scope="module")

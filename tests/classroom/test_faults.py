@@ -5,13 +5,13 @@ import resource
 
 import pytest
 
-from assignments import ANSWER, GIVEN, worth
-from course import Course
-from machines import RIGHT, compiler, new_source, python_after, with_own_mounts
+from support.assignments import ANSWER, GIVEN, worth
+from support.course import Course
+from support.machines import RIGHT, compiler, new_source, python_after, with_own_mounts
 
 pytestmark = pytest.mark.notebooks
 LOST, FULL_MARKS = {"student": (None, "NOT GRADED")}, {"student": (2, "graded")}
-NO_DISK_HAS_ROOM = "from bytes_in_flight.building import places\nplaces.LEAST_FREE_BYTES = 2**62\n"
+NO_DISK_HAS_ROOM = "from bytes_in_flight.system import places\nplaces.LEAST_FREE_BYTES = 2**62\n"
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import nbformat
 import pytest
 from nbgrader.preprocessors import ClearHiddenTests
 
-import assignments
-from assignments import ANSWER, GIVEN, worth
-from bytes_in_flight.classroom import drawing, reading
+from bytes_in_flight.classroom import reading, seeded
 from bytes_in_flight.classroom.answers import origin, rebuilding
-from course import Course, cell_of
+from support import assignments
+from support.assignments import ANSWER, GIVEN, worth
+from support.course import Course, cell_of
 
 pytestmark = pytest.mark.notebooks
 
@@ -61,7 +61,7 @@ def doubts_about(submitted, name):
 
 @pytest.mark.parametrize("name", assignments.NAMES)
 def test_another_seed_is_noticed_and_another_language_is_not(name):
-    other, translated = drawing.assignment(name, 5), drawing.assignment(name, assignments.SEED, "zh")
+    other, translated = seeded.assignment(name, 5), seeded.assignment(name, assignments.SEED, "zh")
     for notebook in (other, translated):
         for cell in ClearHiddenTests().preprocess(notebook, {})[0].cells:
             cell.metadata.nbgrader["checksum"] = "another"

@@ -5,9 +5,9 @@ import random
 import pytest
 from nbformat import v4
 
-import editing
-from assignments import ANSWER, GIVEN, hidden, worth
-from course import Course, cell_of, replace, said_by
+from support import editing
+from support.assignments import ANSWER, GIVEN, hidden, worth
+from support.course import Course, cell_of, replace, said_by
 
 pytestmark = pytest.mark.notebooks
 DETECTIVE = "3_detective"

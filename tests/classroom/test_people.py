@@ -7,11 +7,10 @@ import shutil
 import nbformat
 import pytest
 
-import assignments
-import lms
 from bytes_in_flight.classroom.people import rosters
-from bytes_in_flight.errors import InputError
-from course import Course
+from bytes_in_flight.system.errors import InputError
+from support import assignments, lms
+from support.course import Course
 
 FIRST = [(11, "Jane Doe", "jane@example.edu"), (12, "Li Wei", "a@example.edu"), (13, "Li Wei", "b@example.edu")]
 SECOND = [(21, "Li Wei", "b@example.edu"), (22, "Jane Doe", "jane@example.edu"), (23, "Li Wei", "a@example.edu")]

@@ -8,11 +8,10 @@ import pytest
 from nbformat import v4
 from nbgrader.utils import is_grade
 
-import assignments
 import bytes_in_flight as bif
 from bytes_in_flight import grading
-from course import Course, cell_of, replace, said_by
-from support import ROOT
+from support import ROOT, assignments
+from support.course import Course, cell_of, replace, said_by
 
 pytestmark = pytest.mark.compiles
 SOFTPLUS, HUNT, DETECTIVE, CAPSTONE, LAYOUT, ROWS = assignments.NAMES

@@ -12,10 +12,10 @@ import uuid
 import psutil
 import pytest
 
-from bytes_in_flight import editions
-from bytes_in_flight.classroom import drawing
+from bytes_in_flight.classroom import seeded
 from bytes_in_flight.classroom.sandbox import environment, landlock, policy, trial
-from course import Course, said_by
+from bytes_in_flight.course import editions
+from support.course import Course, said_by
 
 pytestmark = pytest.mark.notebooks
 TRIES = """
@@ -114,9 +114,9 @@ def reached_by_a_student(course, *options):
     (course.home / "diary").write_text("Private.")
     paths = {
         "solution": course.root / "source/small/small.ipynb",
-        "installed solution": drawing.template("1_softplus"),
+        "installed solution": seeded.template("1_softplus"),
         "translated solution": editions.catalogue_path("3_detective", "zh"),
-        "planted bugs": drawing.bug_hunt.__file__,
+        "planted bugs": seeded.bug_hunt.__file__,
         "gradebook": course.root / "gradebook.db",
         "seed": course.root / "nbgrader_config.py",
         "classmate": course.place_small("classmate"),

@@ -7,9 +7,9 @@ import pytest
 from nbgrader.nbgraderformat import read
 from nbgrader.utils import is_grade
 
-import assignments
-from bytes_in_flight.support import files
-from course import Course, cell_of, replace
+from bytes_in_flight.system import files
+from support import assignments
+from support.course import Course, cell_of, replace
 
 pytestmark = pytest.mark.notebooks
 SUCCESS = "Success! Your notebook passes all the tests."

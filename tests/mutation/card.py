@@ -16,10 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bytes_in_flight.building import toolchain
-from bytes_in_flight.spec.dtypes import DTYPES
-
-from .cases import HEADERS
+from bytes_in_flight.catalog.dtypes import DTYPES
+from bytes_in_flight.system import toolchain
+from mutation.cases import HEADERS
 
 FLAT = [(1,), (37,), (4099,), (32768,), (300_007,), (2**22 + 1027,)]
 MATRICES = [(3, 5), (37, 65), (6, 1024), (2, 8192), (2, 15001), (1100, 40), (3, 50257), (70001, 6), (530, 2052)]

@@ -5,13 +5,12 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from bytes_in_flight.checking.checker import check
-from bytes_in_flight.running.kernel import Kernel
-from bytes_in_flight.spec.dtypes import DTYPES
-
-from . import bugs
-from .originals import SOURCES, op_of
-from .rewrites import REWRITES, Draft
+from bytes_in_flight.catalog.dtypes import DTYPES
+from bytes_in_flight.checker.checker import check
+from bytes_in_flight.devices.kernel import Kernel
+from mutation import bugs
+from mutation.originals import SOURCES, op_of
+from mutation.rewrites import REWRITES, Draft
 
 MUTANTS, RIGHT_KERNELS = 400, 190
 HEADERS = "".join(f"#include <{name}>\n" for name in ("algorithm", "cfloat", "cmath", "cstddef", "cstdint"))

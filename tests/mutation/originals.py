@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bytes_in_flight.spec import catalog
-from bytes_in_flight.spec.op import Op
+from bytes_in_flight.catalog import registry
+from bytes_in_flight.catalog.op import Op
 
 MATRIX = {"x": "rows cols"}
 
@@ -34,7 +34,7 @@ OWN_OPS = [
     Op("column_sum", MATRIX, lambda x: x.sum(0), output="cols", output_dtype="f32"),
     Op("stencil", MATRIX, stencil),
 ]
-OPS = dict(catalog.OPS) | {op.name: op for op in OWN_OPS}
+OPS = dict(registry.OPS) | {op.name: op for op in OWN_OPS}
 SOURCES = {path.stem: path.read_text() for path in sorted(Path(__file__).with_name("kernels").glob("*.cu"))}
 
 

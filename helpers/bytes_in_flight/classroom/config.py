@@ -7,8 +7,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from ..errors import known_language
-from ..language import ENGLISH, VARIABLE
+from ..system.errors import known_language
+from ..system.language import ENGLISH, VARIABLE
 from . import runs, unfinished
 
 _OURS = __name__.rpartition(".")[0]
@@ -40,7 +40,7 @@ def configure(c: Any, root: Path, seed: int, language: str = ENGLISH) -> None:
         f"{_OURS}.errata.MendReleasedTests",
     ]
     c.Autograde.autograde_preprocessors = [
-        f"{_OURS}.running.execution.ExecuteWithSeed",
+        f"{_OURS}.autograding.execution.ExecuteWithSeed",
         *_theirs("LimitOutput"),
         f"{_OURS}.marks.SaveMarks",
         *_theirs("AssignLatePenalties"),

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import InputError
-from ..language import tr
+from ..system.errors import InputError
+from ..system.language import tr
 
 LARGEST_MB = 50
 _UTF8_FLAG = 0x800

@@ -6,7 +6,7 @@ from typing import Any
 
 from nbgrader.preprocessors import NbGraderPreprocessor
 
-from ..support import files
+from ..system import files
 from .answers.questions import is_test
 
 

@@ -8,7 +8,7 @@ from nbgrader.api import Gradebook, MissingEntry
 from nbgrader.coursedir import CourseDirectory
 from nbgrader.plugins import ExportPlugin
 
-from ..language import later, tr
+from ..system.language import later, tr
 from . import strays, unfinished
 from .people import sheets
 

@@ -12,7 +12,7 @@ from nbgrader.api import Gradebook
 from nbgrader.preprocessors import NbGraderPreprocessor
 from traitlets import List
 
-from ..language import later, tr, translated
+from ..system.language import later, tr, translated
 from . import marks
 from .answers.questions import grade_id
 

@@ -9,7 +9,7 @@ from nbgrader.preprocessors import ClearHiddenTests, ClearMarkScheme, NbGraderPr
 from nbgrader.utils import is_solution
 from traitlets import List
 
-from ..language import tr
+from ..system.language import tr
 
 _BEGIN = re.compile(r"^([ \t]*)#.*BEGIN HIDDEN TESTS.*$", re.M)
 _DIVIDER = "--- hidden tests ---"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..errors import InputError
-from ..language import listed, tr
+from ..system.errors import InputError
+from ..system.language import listed, tr
 from .people import sheets
 from .people.person import Identity, spelling, words
 from .people.rosters import Roster, bad_value

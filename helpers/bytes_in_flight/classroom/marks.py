@@ -11,12 +11,12 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import SaveAutoGrades
 from nbgrader.utils import determine_grade, is_grade
 
-from ..language import sentences, tr
-from ..support import files
+from ..system import files
+from ..system.language import sentences, tr
 from .answers import choosing
 from .answers.questions import grade_id
 from .answers.rebuilding import FACTS
-from .running.execution import UNDECIDED
+from .autograding.execution import UNDECIDED
 
 _NOTICE = '<div class="alert alert-warning">'
 

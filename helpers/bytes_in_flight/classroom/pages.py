@@ -9,7 +9,7 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import temp_attrs
 from traitlets.config import Config
 
-from ..language import tr
+from ..system.language import tr
 from . import unfinished
 
 

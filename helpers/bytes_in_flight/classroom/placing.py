@@ -10,9 +10,9 @@ from pathlib import Path
 
 from nbgrader.coursedir import CourseDirectory
 
-from ..errors import InputError
-from ..language import tr
-from ..support import files
+from ..system import files
+from ..system.errors import InputError
+from ..system.language import tr
 from . import recognising
 from .downloads import File
 from .people import matching, register, rosters, senders

@@ -5,7 +5,7 @@ from typing import Any
 import nbformat
 from nbconvert.exporters import NotebookExporter
 
-from ..support import files
+from ..system import files
 
 
 def notebook(data: bytes) -> Any:

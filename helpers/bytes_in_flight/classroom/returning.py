@@ -6,8 +6,8 @@ from pathlib import Path
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
 
-from ..errors import InputError, unknown
-from ..language import later, tr
+from ..system.errors import InputError, unknown
+from ..system.language import later, tr
 from . import export, import_files, strays
 from .people import matching, register, rosters, senders
 from .people.person import CANVAS, CANVAS_ANONYMOUS, Person, spelling

@@ -17,13 +17,13 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import rmtree
 from nbgrader.validator import Validator
 
-from ..errors import CourseError
-from ..language import sentences, tr
+from ..system.errors import CourseError
+from ..system.language import sentences, tr
 from . import pages, strays, unfinished
+from .autograding import faults
+from .autograding.execution import ExecuteWithSeed
+from .autograding.process import NotGraded
 from .people import register
-from .running import faults
-from .running.execution import ExecuteWithSeed
-from .running.process import NotGraded
 
 _NBGRADERS_VALIDATE = Validator.validate
 

@@ -6,7 +6,7 @@ from typing import Any
 from nbgrader.preprocessors import ClearSolutions
 from traitlets import default
 
-from ..language import tr
+from ..system.language import tr
 
 _STARTER_LINE = re.compile(r"^[ \t]*(?://|# ?)> ?(.*)$", re.M)
 

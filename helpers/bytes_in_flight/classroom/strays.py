@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nbgrader.coursedir import CourseDirectory
 
-from ..language import tr
+from ..system.language import tr
 from . import recognising
 from .people.person import MOODLE
 

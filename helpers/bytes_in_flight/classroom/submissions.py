@@ -14,12 +14,12 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.preprocessors import NbGraderPreprocessor
 from nbgrader.utils import is_locked
 
-from ..language import tr
+from ..system.language import tr
 from .answers.origin import note_other_numbers
 from .answers.questions import grade_id
 from .answers.rebuilding import STUDENTS, note_other_version, rebuild
+from .autograding.process import NotGraded
 from .recognising import cells_in, likeness
-from .running.process import NotGraded
 
 
 def _other_notebooks(submitted: Path, release: Path) -> Iterator[tuple[Path, list[Any]]]:

@@ -15,7 +15,7 @@ from typing import IO
 
 from nbgrader.coursedir import CourseDirectory
 
-from ..support import files
+from ..system import files
 
 MARKER = ".unfinished"
 _GRADED = ".graded"

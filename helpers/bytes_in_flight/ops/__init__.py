@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function_variadic
 
-from ..building import card, inline
-from ..building.source import Source
-from ..errors import BuildError, InputError, MissingTool
-from ..language import tr
-from ..support import driver, files, progress
+from ..compiler import inline
+from ..compiler.parse.source import Source
+from ..system import card, driver, files, progress
+from ..system.errors import BuildError, InputError, MissingTool
+from ..system.language import tr
 from . import registration, rules
 
 __all__ = [

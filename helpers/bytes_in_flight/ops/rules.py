@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import InputError
-from ..language import tr
+from ..system.errors import InputError
+from ..system.language import tr
 
 ELEMENTWISE = ("add", "relu", "hardswish", "elu", "add_relu", "add_hardswish", "add_elu")
 NUMBER = (int, float, np.integer, np.floating, torch.SymInt, torch.SymFloat)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...language import listed, tr
+from ...system.language import listed, tr
 from . import cuda_text, python_text
 from .pieces import Piece
 from .questions import Question

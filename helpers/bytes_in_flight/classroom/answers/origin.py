@@ -9,7 +9,7 @@ from typing import Any
 
 from nbgrader.utils import is_locked
 
-from ...language import tr
+from ...system.language import tr
 from . import choosing, python_text
 from .questions import grade_id, is_test
 from .rebuilding import FACTS

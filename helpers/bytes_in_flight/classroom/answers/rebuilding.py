@@ -7,7 +7,7 @@ from typing import Any
 
 from nbformat import v4
 
-from ...language import tr
+from ...system.language import tr
 from . import choosing, joining, pieces, python_text, questions
 from .pieces import Piece
 

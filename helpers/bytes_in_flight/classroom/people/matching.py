@@ -10,8 +10,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ...errors import InputError
-from ...language import listed, sentences, tr
+from ...system.errors import InputError
+from ...system.language import listed, sentences, tr
 from .person import MOODLE, Person, account
 from .register import Register, Student
 

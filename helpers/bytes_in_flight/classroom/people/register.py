@@ -10,9 +10,9 @@ from pathlib import Path
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
 
-from ...errors import InputError
-from ...language import tr
-from ...support import files
+from ...system import files
+from ...system.errors import InputError
+from ...system.language import tr
 from .person import (
     CANVAS_ANONYMOUS,
     CANVAS_FILE,

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...errors import InputError
-from ...language import tr
-from ...support import files
+from ...system import files
+from ...system.errors import InputError
+from ...system.language import tr
 from . import sheets
 from .person import CANVAS, MOODLE, Person, Ticket, account, canvas_account, plain, spelling, split_name
 from .sheets import Row

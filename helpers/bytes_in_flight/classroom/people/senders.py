@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from ...errors import InputError
-from ...language import tr
+from ...system.errors import InputError
+from ...system.language import tr
 from ..recognising import Upload
 from .person import CANVAS, CANVAS_ANONYMOUS, CANVAS_FILE, MOODLE, Person, Ticket, canvas_account, spelling, split_name
 from .register import BLIND_NAME, Register

@@ -7,9 +7,9 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ...errors import InputError
-from ...language import tr
-from ...support import files
+from ...system import files
+from ...system.errors import InputError
+from ...system.language import tr
 
 _LARGEST_MB = 20
 Row = list[str]

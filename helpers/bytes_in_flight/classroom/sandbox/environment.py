@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ...lessons import REPLAY_ENVIRONMENT
+from ...course.lessons import REPLAY_ENVIRONMENT
 
 _ALLOWED = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "NBGRADER_EXECUTION"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
 
-from ...support import files
+from ...system import files
 from . import landlock
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/proc", "/sys/devices/system/cpu")
@@ -50,7 +50,7 @@ def _needed(program: str, private: Sequence[Path]) -> set[Path]:
 def _unreadable(needed: set[Path]) -> list[Path]:
     """This package's assignments, anything that quotes them, and the settings of each installation."""
     packages = [files.PACKAGE, *(Path(place, files.PACKAGE.name) for place in sys.path)]
-    parts = ("course/notebooks", "classroom/drawing", "translations/zh/notebooks")
+    parts = ("course/notebooks", "classroom/seeded", "system/translations/zh/notebooks")
     solutions = [files.NOTEBOOKS, files.ROOT / "tests", *(package / part for package in packages for part in parts)]
     prefixes = [place for place in (*needed, Path("/usr/local")) if os.access(place / "bin", os.F_OK)]
     return [*solutions, files.ROOT / ".git", *(prefix / part for prefix in prefixes for part in _SETTINGS_OF_A_PREFIX)]

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from ...building import workspace
-from ...language import sentences, tr
+from ...system import workspace
+from ...system.language import sentences, tr
 from . import environment, landlock, policy, seccomp
 
 _SECONDS = 120

@@ -1,1 +1,0 @@
-"""Find the toolchain, compile through load_inline, cache, disassemble and launch."""

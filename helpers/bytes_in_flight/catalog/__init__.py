@@ -1,0 +1,1 @@
+"""Plain data: ops, dtypes, cards, launches, findings, and where figures come from."""

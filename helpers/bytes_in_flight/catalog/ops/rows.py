@@ -1,0 +1,107 @@
+"""Ops in which an output depends on more than its own element.
+
+A sum's rounding depends on the order of its terms. These bounds settle most answers quickly, and catalog/summation.py
+adds what a long sum loses in the worst order, one thread's loop.
+"""
+
+import numpy as np
+
+from ...system.language import later
+from ..op import FLOAT_EPSILON, CourseOp, Notes
+
+_MATRIX = {"x": "rows cols"}
+
+
+def _softmax(x: np.ndarray) -> np.ndarray:
+    powers = np.exp(x - x.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def _softmax_rounding(x: np.ndarray) -> np.ndarray:
+    # An error in an exponent becomes a share of the answer, and exp2(x × log2(e) − ...) rounds at the size of x.
+    share = 16 + np.sqrt(x.shape[-1]) + 2 * np.abs(x).max(axis=-1, keepdims=True)
+    return FLOAT_EPSILON * share * _softmax(x) + 1e-30
+
+
+def _rms_norm(x: np.ndarray, w: np.ndarray, eps: float) -> np.ndarray:
+    return x / np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + eps) * w
+
+
+OPS = [
+    CourseOp(
+        "sum",
+        1,
+        lambda x: x.sum(keepdims=True),
+        0,
+        output="1",
+        output_dtype="f32",
+        starts_at_zero=True,
+        atol=lambda x: FLOAT_EPSILON * (2 * np.abs(x).sum() + 2 * np.sqrt(x.size) * np.abs(x.sum())),
+        notes=Notes(
+            in_torch=lambda torch, x, out: torch.sum(x.view(1, -1), 1, dtype=torch.float32, out=out.view(1)),
+            advice={
+                "inexact": later("Keep every partial sum in float, and check that each element is added exactly once."),
+                "beyond the output": later(
+                    "The output is one float. Add each block's part to it with atomicAdd, or have `launch` add the "
+                    "parts up in a second kernel."
+                ),
+            },
+        ),
+    ),
+    CourseOp(
+        "transpose",
+        _MATRIX,
+        np.transpose,
+        0,
+        output="cols rows",
+        notes=Notes(
+            in_torch=lambda torch, x, out: out.copy_(x.t()),
+            advice={
+                "wrong": (
+                    later(
+                        "x[r * cols + c] belongs at out[c * rows + r]. Check each stride, on a matrix that is not "
+                        "square."
+                    )
+                )
+            },
+        ),
+    ),
+    CourseOp(
+        "softmax",
+        _MATRIX,
+        _softmax,
+        {"f32": 4, "f16": 1},
+        atol=_softmax_rounding,
+        notes=Notes(
+            in_torch=lambda torch, x, out: torch._softmax(x, -1, False, out=out),
+            advice={
+                "rows far above zero": later("expf overflows above 88. Subtract the row's largest value first."),
+                "rows far below zero": (
+                    later(
+                        "Every expf is 0 there. Subtract the row's largest value, and start that at -INFINITY, not 0."
+                    )
+                ),
+                "masked": later("−∞ − (−∞) is NaN, so start a running top at -FLT_MAX, from <cfloat>."),
+            },
+        ),
+    ),
+    CourseOp(
+        "rms_norm",
+        _MATRIX | {"w": "cols"},
+        _rms_norm,
+        {"f32": 4, "f16": 2},  # Many models round to 16 bits once before the weight, and once after.
+        scalars={"eps": 1e-6},
+        atol=lambda x, w, eps: FLOAT_EPSILON * (4 + np.sqrt(x.shape[-1])) * np.abs(_rms_norm(x, w, eps)),
+        notes=Notes(
+            # torch has no form that writes to a given output, so the timer takes the result as it comes.
+            in_torch=lambda torch, x, w, out: torch.rms_norm(x, w.shape, w, 1e-6),
+            advice={
+                "tiny values": later("The 1e-6 matters here. It is added to the mean of the squares, under the root."),
+                "inexact": later(
+                    "It is close. Compute in float, and check eps: the 1e-6 matters, and goes under the root."
+                ),
+                "rows far above zero": later("The squares overflow or lose digits. Square and add them in float."),
+            },
+        ),
+    ),
+]

@@ -1,0 +1,36 @@
+"""One call of an op: its inputs, and where its arrays lie."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..system.language import tr
+from .dtypes import Dtype
+from .op import Op, Sizes
+from .registry import Shape
+
+
+@dataclass(frozen=True)
+class Problem:
+    inputs: tuple[np.ndarray, ...]
+    sizes: Sizes
+    offsets: tuple[int, ...] = ()  # Elements past a 16-byte boundary, for each input and then the output.
+    in_place: int | None = None  # The input that is the output too.
+
+    def offset(self, position: int) -> int:
+        return self.offsets[position] if self.offsets else 0
+
+
+def ordinary(op: Op, dtype: Dtype, shape: Shape) -> Problem:
+    """Random values of no special kind."""
+    sizes, rng = op.sizes_for(shape), np.random.default_rng(0)
+    inputs = (rng.uniform(*op.ranges.get(a.name, (-2, 2)), a.shape(sizes)).astype(dtype.numpy) for a in op.arrays)
+    return Problem(tuple(inputs), sizes)
+
+
+def array_labels(op: Op) -> list[str]:
+    """How messages name each input, and then the output."""
+    if op.inputs == 1:
+        return [tr("the input"), tr("the output")]
+    inputs = (tr("input {number}", number=at + 1) if op.elementwise else one.name for at, one in enumerate(op.arrays))
+    return [*inputs, tr("the output")]

@@ -1,0 +1,110 @@
+"""The plain data that the rest of the package passes around."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..system.language import later, tr
+from .document import Caption, Document, Shown, Tone
+from .provenance import ESTIMATED, shown_source
+from .registry import Shape
+
+Row = dict[str, Any]
+SMALLEST_DIFFERENCE = 0.02  # Below this, two timings are a tie however steady they are.
+UNKNOWN_NOISE = 0.03  # The margin for timings that come with no spread, as in a pasted log.
+MODEL_ERROR = 0.15  # Two estimates closer than this may be in either order. docs/profiler.md has the evidence.
+ESTIMATE = later("ESTIMATE")  # The source of every estimated figure begins with this.
+ESTIMATE_SUFFIX = later(" (estimate)")  # After a name that stands among measured ones.
+ESTIMATE_FRAME = "border-left:4px dashed #E69F00;padding:2px 10px"
+
+
+def estimate_label(card: str) -> str:
+    """A `source` value, and so English. `shown_source` displays it."""
+    return ESTIMATED.format(gpu=card)
+
+
+def compare(speedup: float, noise: float, is_estimate: bool = False) -> str:
+    """Say "faster", "slower", "tie" or "undecided". `noise` is the two timings' spreads, added."""
+    if is_estimate:
+        return compare(speedup, MODEL_ERROR).replace("tie", later("undecided"))
+    margin = 1 + max(SMALLEST_DIFFERENCE, noise)
+    return later("faster") if speedup > margin else later("slower") if speedup < 1 / margin else later("tie")
+
+
+@dataclass(frozen=True, repr=False)
+class Note(Shown):
+    """Text for the learner. It is never treated as markup. `source` says where its figures come from."""
+
+    text: str
+    source: str = ""
+
+    def document(self) -> Document:
+        return Document([self.text, Caption(shown_source(self.source))], Tone.NOTE)
+
+
+class Skipped(Note):
+    """It is false, so a check that could not run never counts as passed."""
+
+    passed = False
+
+    def __bool__(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The card that timings come from, live or recorded."""
+
+    name: str
+    arch: int
+    sms: int
+    threads_per_sm: int
+    l2_bytes: int
+    memory_bytes: int
+    peak_gb_per_s: float  # Memory clock × bus width: what no kernel can exceed.
+    ceiling_gb_per_s: float  # The faster of torch's copy and add on large arrays.
+    clock_mhz: int
+    driver: str
+    torch: str
+    nvcc: str
+    date: str
+
+    @property
+    def short_name(self) -> str:
+        return short_name(self.name)
+
+    @property
+    def big_shape(self) -> Shape:
+        """A shape far larger than L2 that fits this card."""
+        return big_shape(self.memory_bytes)
+
+    @property
+    def sweep_shapes(self) -> list[Shape]:
+        """Powers of two, from 1,024 elements up to 2^28 or to what fits."""
+        sizes = (2**power for power in range(10, 29))
+        return [(n // 1024, 1024) for n in sizes if 12 * n <= usable_bytes(self.memory_bytes)]
+
+    def __repr__(self) -> str:
+        return tr(
+            "{name}: {sms} SMs of {threads:,} threads, {l2:.0f} MB of L2, {peak:,.0f} GB/s peak, {ceiling:,.0f} "
+            "GB/s measured ceiling",
+            name=self.name,
+            sms=self.sms,
+            threads=self.threads_per_sm,
+            l2=self.l2_bytes / 1000000.0,
+            peak=self.peak_gb_per_s,
+            ceiling=self.ceiling_gb_per_s,
+        )
+
+
+def short_name(name: str) -> str:
+    return re.sub(r"\b(NVIDIA|GeForce|Tesla) | \d+GB HBM\w*", "", name).strip()
+
+
+def usable_bytes(memory_bytes: int) -> int:
+    """What one benchmark may take. The rest is left for the desktop, the context and verification."""
+    return memory_bytes // 2
+
+
+def big_shape(memory_bytes: int) -> Shape:
+    return (8192, 8192) if usable_bytes(memory_bytes) >= 12 * 8192**2 else (4096, 4096)

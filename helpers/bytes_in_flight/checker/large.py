@@ -1,0 +1,256 @@
+"""Try a kernel at a size that may be too large to run whole.
+
+A few blocks from all over the grid run first, with every check on. Their answers are compared with the reference where
+blocks do not depend on each other. The whole grid runs too if that is cheap, or if the sample suggests that part of the
+output is never written.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..catalog.fault import Fault
+from ..catalog.launch import Launch
+from ..catalog.op import OUT, CourseOp, Sizes
+from ..devices import findings
+from ..devices.virtual.device import Settings
+from ..devices.virtual.execution import Execution
+from ..devices.virtual.kernel import VirtualKernel
+from ..devices.virtual.layout import Kind, State
+from ..devices.virtual.memory import Buffer, Full
+from ..system.language import sentences, tr
+from .large_problem import MOST_UNSLICED, LargeProblem
+
+Blocks = Callable[[Launch], Sequence[range]]
+_PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the most telling first.
+_NEIGHBOURS = 2  # Blocks that run together, so that a race between them shows.
+_DRAWN = 128
+_MOST_REAL_IN_A_SAMPLE, _MOST_REAL_INPUT = 2**18, 2**22  # Elements.
+_CLEARLY_SHORT = 0.7
+# A block that runs without the others may wait for them, or read what they would have written.
+_SURE_IN_A_SAMPLE = ("launch", "out_of_bounds", "misaligned", "race", "barrier", "unsupported")
+_NEEDS_OTHER_BLOCKS = (Kind.OVER_BUDGET, Kind.WAITS_FOR_BLOCK, Kind.TIMEOUT)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """In the engine's ticks."""
+
+    sample: int
+    whole: int  # For the whole grid, where a sample has already shown right answers.
+    whole_if_needed: int  # Where it cannot, as in a sum.
+    whole_if_suspect: int  # And where it suggests that some of the work is left undone.
+
+
+@dataclass(frozen=True)
+class Finding:
+    faults: list[Fault]
+    ticks: int
+    is_whole: bool = False  # Every block ran.
+    has_answers: bool = False  # Some answers were compared with the reference.
+    whole_ticks: float = 0  # What running every block would take, by the sample.
+
+
+@dataclass
+class _Sample:
+    executions: list[Execution] = dataclasses.field(default_factory=list)
+    written: list[int] = dataclasses.field(default_factory=list)  # Elements of the output, by each place.
+    is_cut_short: bool = False
+
+    @property
+    def ticks(self) -> int:
+        return sum(execution.ticks for execution in self.executions)
+
+    @property
+    def blocks(self) -> int:
+        return max((launch.blocks for _, launch in self.executions[0].launches), default=0)
+
+    def scaled(self, counts: Sequence[float]) -> float:
+        """The most that the whole grid would do, if no block did more than the busiest of these."""
+        return max(counts) * max(1, self.blocks / _NEIGHBOURS)
+
+
+def _at(place: float) -> Blocks:
+    def blocks(launch: Launch) -> list[range]:
+        first = int(place * max(0, launch.blocks - _NEIGHBOURS))
+        return [range(first, min(first + _NEIGHBOURS, launch.blocks))]
+
+    return blocks
+
+
+def _drawn_at_random(launch: Launch) -> list[range]:
+    drawn = np.random.default_rng(0).choice(launch.blocks, min(_DRAWN, launch.blocks), replace=False)
+    return [range(block, block + 1) for block in drawn.tolist()]
+
+
+class _Attempt(LargeProblem):
+    def _changed_inputs(self, execution: Execution) -> list[Fault]:
+        stored = [label for label in self.labels[:-1] if label in execution.traffic and execution.traffic[label].stores]
+        text = tr(
+            "it stores to {array}. Store to the output alone, and declare inputs const.", array="".join(stored[:1])
+        )
+        return [Fault("modified_input", text)] if stored else []
+
+    def _is_independent(self, execution: Execution) -> bool:
+        """Whether what a block leaves in the output is final, whichever other blocks have run."""
+        stored = {name for name, traffic in execution.traffic.items() if traffic.stores}
+        accumulates = self.op.starts_at_zero or self.kernel.entry.overwritten
+        if accumulates or execution.copies or stored != {self.labels[-1]}:
+            return False
+        # One kernel may be launched on piece after piece, so long as no launch reads what another has written.
+        is_in_pieces = len({name for name, _ in execution.launches}) == 1
+        is_output_read = execution.traffic[self.labels[-1]].loaded.any()
+        return len(execution.launches) == 1 or (is_in_pieces and not is_output_read)
+
+    def _sure_faults(self, execution: Execution) -> list[Fault]:
+        incidents = [incident for incident in execution.incidents if incident.kind not in _NEEDS_OTHER_BLOCKS]
+        faults = findings.of_execution(self.kernel, dataclasses.replace(execution, incidents=incidents))
+        # After a launch, host code may stop only because it has read results that the sample left incomplete.
+        sure = _SURE_IN_A_SAMPLE if execution.launches else (*_SURE_IN_A_SAMPLE, "crash")
+        return [fault for fault in faults if fault.kind in sure]
+
+    def _share_read(self, sample: _Sample) -> float:
+        """Of the large input that is read most fully. It is 1 for an op that may not need all of any input."""
+        op = self.op
+        needs_all = isinstance(op, CourseOp) or op.starts_at_zero or op.elementwise
+        is_copied = any(read for one in sample.executions for read, _ in one.copies)
+        if not needs_all or is_copied or self.kernel.entry.overwritten:
+            return 1
+        count = max(array.count(self.sizes) for array in op.arrays)
+        large = [label for a, label in zip(op.arrays, self.labels, strict=False) if a.count(self.sizes) == count]
+        loaded = [
+            one.traffic[label].loaded.sum() for one in sample.executions for label in large if label in one.traffic
+        ]
+        return sample.scaled(loaded) / (count * self.dtype.size) if loaded else 1
+
+    def _share_written(self, sample: _Sample) -> float:
+        """Where it cannot be told, 1."""
+        if not self.has_output or not self._is_independent(sample.executions[0]):
+            return 1
+        return sample.scaled(sample.written) / self.out_count
+
+    def _furthest(self, out: Buffer) -> int:
+        """The last value of the first size at which anything has been written."""
+        states = out.state[:: self.out_dtype.size]
+        return int(self.written_slices(self.sliced, states).max(initial=0))
+
+    def _wraps_round(self, buffers: Mapping[str, Buffer], sample: _Sample, budget: int) -> list[Fault]:
+        """An index that is too narrow sends the later blocks back to the start, so that none reaches the end.
+
+        Where the sample has not reached the last quarter, many more blocks are drawn at random to make sure.
+        """
+        out, length = buffers[OUT], self.sizes[self.sliced]
+        if sample.blocks < 10 * _DRAWN or self._furthest(out) >= length * 3 // 4:
+            return []
+        out.state[:] = State.NEVER_WRITTEN
+        execution = self.kernel.device.begin(Settings(budget, prints=0, blocks=_drawn_at_random))
+        self.kernel.call(self.sizes, buffers)
+        written = (out.size - np.count_nonzero(out.state)) // self.out_dtype.size
+        were_busy = written >= _DRAWN / 2 * max(sample.written) / _NEIGHBOURS
+        if execution.halted or not were_busy or (furthest := self._furthest(out)) >= length * 3 // 4:
+            return []
+        text = tr(
+            "of {count} blocks from all over the grid, none writes further along {size} than {furthest:,}. "
+            "Check that no variable on the way to the index is too narrow for it.",
+            count=_DRAWN,
+            size=self.sliced,
+            furthest=furthest,
+        )
+        return [Fault("unwritten", text)]
+
+    def _short_of_work(self, share: float, execution: Execution) -> Fault:
+        text = tr(
+            "the blocks that were run suggest that the whole grid reaches only about {share:.0%} of the elements.",
+            share=share,
+        )
+        launch = tr("The launch was {launch}.", launch=findings.launches(execution))
+        return Fault("wrong_value" if self.op.starts_at_zero else "unwritten", sentences(text, launch))
+
+    def sampled(self, effort: Effort) -> tuple[Finding, _Sample, float]:
+        """What some blocks show, those blocks, and the share of the work that the whole grid would do at most."""
+        kernel, sample, inputs = self.kernel, _Sample(), self.inputs(_MOST_REAL_IN_A_SAMPLE)
+        with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+            self.fill(buffers, inputs)
+            unwritten = np.count_nonzero(buffers[OUT].state)
+            for place in _PLACES:
+                settings = Settings(effort.sample - sample.ticks, prints=0, blocks=_at(place))
+                execution = kernel.device.begin(settings)
+                kernel.call(self.sizes, buffers)
+                sample.executions.append(execution)
+                if faults := self._sure_faults(execution):
+                    return Finding(faults, sample.ticks), sample, 1
+                if execution.halted:
+                    sample.is_cut_short = True
+                    return Finding([], sample.ticks), sample, 1
+                before, unwritten = unwritten, np.count_nonzero(buffers[OUT].state)
+                sample.written.append(int(before - unwritten) // self.out_dtype.size)
+                if sample.blocks <= _NEIGHBOURS or sample.ticks + 2 * execution.ticks > effort.sample:
+                    break
+            has_answers = self.has_reference and self._is_independent(sample.executions[0])
+            faults = self._changed_inputs(execution)
+            if has_answers and not faults:
+                faults = self.wrong_answers(self.result(execution, buffers[OUT]), inputs)
+            share = min(self._share_read(sample), self._share_written(sample))
+            if has_answers and self.sliced and not faults and share >= 1:
+                faults = self._wraps_round(buffers, sample, 4 * effort.sample)
+        is_whole = sample.blocks <= _NEIGHBOURS
+        return Finding(faults, sample.ticks, is_whole, has_answers), sample, share
+
+    def whole(self, budget: int) -> Finding | None:
+        """None if it is more than the virtual GPU takes on."""
+        is_sliced = bool(self.sliced) and not self.kernel.entry.takes_host_arrays
+        inputs = self.inputs(_MOST_REAL_INPUT if is_sliced else MOST_UNSLICED)
+        with self.kernel.afresh() as kernel:
+            execution = kernel.device.begin(Settings(budget, prints=0))
+            with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+                self.fill(buffers, inputs)
+                kernel.call(self.sizes, buffers)
+                result = self.result(execution, buffers[OUT])
+        faults = findings.of_execution(self.kernel, execution)
+        # At such a size, host code that runs out of time may well have had that much to do.
+        if execution.saw(Kind.OVER_BUDGET) or any(one.kind in ("unsupported", "timeout") for one in execution.faults):
+            return None
+        faults = faults or self._changed_inputs(execution) or findings.of_output(self.kernel, self.sizes, result)
+        faults = faults or self.wrong_answers(result, inputs)
+        return Finding(faults, execution.ticks, is_whole=True, has_answers=True)
+
+    def run(self, effort: Effort) -> Finding:
+        found, sample, share = self.sampled(effort)
+        if found.faults:
+            return found
+        likely = sample.scaled([execution.ticks for execution in sample.executions])
+        allowed = effort.whole if found.has_answers else effort.whole_if_needed
+        if share < 1:
+            allowed = effort.whole_if_suspect
+        # A sample that was cut short tells nothing of the cost, as where a block waits for the one before it.
+        is_affordable = likely <= allowed or (sample.is_cut_short and self.longest <= _MOST_REAL_INPUT // 4)
+        is_short = share < _CLEARLY_SHORT and len(sample.executions) >= min(3, sample.blocks // _NEIGHBOURS)
+        is_clear = is_short and likely > effort.whole_if_needed
+        if self.has_reference and is_affordable and not is_clear and (whole := self.whole(2 * allowed)):
+            return dataclasses.replace(whole, ticks=found.ticks + whole.ticks)
+        if is_short:
+            return dataclasses.replace(found, faults=[self._short_of_work(share, sample.executions[0])])
+        return dataclasses.replace(found, whole_ticks=0 if sample.is_cut_short else likely)
+
+
+def at_size(kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0, has_a_far_row: bool = False) -> Finding:
+    """The host code may keep what a sample allocates, so give it a kernel of its own.
+
+    With `has_a_far_row`, a matrix's first row lies far above zero.
+    """
+    if kernel.op.longest(sizes) > kernel.most_elements:
+        return Finding([], 0)
+    try:
+        return _Attempt(kernel, sizes, seed, has_a_far_row).run(effort)
+    except (Full, MemoryError):
+        return Finding([], 0)
+
+
+def affordable(sizes: Sizes, finding: Finding, ticks: int) -> Sizes | None:
+    """Where a sample showed no answers: these sizes, with the longest cut down until every block can be run."""
+    if finding.faults or finding.has_answers or finding.whole_ticks <= ticks:
+        return None
+    longest = max(sizes, key=sizes.__getitem__)
+    return {**sizes, longest: int(sizes[longest] * 0.9 * ticks / finding.whole_ticks) | 1}

@@ -1,0 +1,149 @@
+"""Try a kernel that is right on small arrays at the large sizes where it could go wrong."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..catalog.fault import Fault
+from ..catalog.op import Op, Sizes
+from ..devices import findings
+from ..devices.virtual.kernel import VirtualKernel
+from ..system.language import sentences, tr
+from . import large
+from .edges import MOST_ELEMENTS, Point, Surveyor
+from .large import Effort, Finding
+
+# A launch that is refused within these sizes is a fault, since models bring them every day: a vocabulary of 50,257,
+# and a batch of many tokens. Beyond them a refusal is an honest limit, because it never passes for an answer.
+_NEEDED_ELEMENTS, _NEEDED_ROWS, _NEEDED_COLUMNS = 2**24 + 1, 100_003, 50_257
+_WIDE_ROWS = (12_291, 16_384)  # Between the small cases and a vocabulary, as a large model's layers are.
+_LONGEST_ROW = 2**18  # The largest vocabularies in use.
+_ALLOWANCE = 25 * 10**8  # Ticks, for all of the sizes together.
+_AMPLE = Effort(sample=3 * 10**8, whole=10**8, whole_if_needed=15 * 10**8, whole_if_suspect=4 * 10**9)
+_SPARING = dataclasses.replace(_AMPLE, sample=5 * 10**7, whole=0, whole_if_needed=10**8)  # Once that is spent.
+_PAST_A_CAP = dataclasses.replace(_AMPLE, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
+_SAMPLE_ALONE = Effort(sample=3 * 10**7, whole=0, whole_if_needed=0, whole_if_suspect=0)
+_ASKED_FOR = Effort(sample=3 * 10**9, whole=3 * 10**9, whole_if_needed=4 * 10**10, whole_if_suspect=4 * 10**10)
+
+
+@dataclass
+class Tried:
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[Fault] = field(default_factory=list)
+    whole: list[Sizes] = field(default_factory=list)
+    sampled: list[Sizes] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)  # Sizes from which the kernel cannot be launched.
+
+    def add(self, point: Point, finding: Finding) -> None:
+        setting = tr("with {sizes}", sizes=findings.setting(point.sizes))
+        for fault in finding.faults:
+            message, newline, quoted = fault.message.partition("\n")
+            text = sentences(tr("{setting}, {fault}", setting=setting, fault=message), point.reason)
+            if all(fault.kind != known.kind for known in self.faults):
+                self.faults.append(dataclasses.replace(fault, message=text + newline + quoted))
+        if finding.has_answers or finding.faults:
+            (self.whole if finding.is_whole or finding.faults else self.sampled).append(point.sizes)
+
+
+def _needed(op: Op, size: str) -> int:
+    if len(op.sizes) == 1:
+        return _NEEDED_ELEMENTS
+    return _NEEDED_COLUMNS if size == op.sizes[-1] else _NEEDED_ROWS
+
+
+def _is_needed(op: Op, sizes: Sizes) -> bool:
+    return all(length <= _needed(op, size) for size, length in sizes.items())
+
+
+def _usual_points(kernel: VirtualKernel) -> list[Point]:
+    """Sizes for every kernel, since a kernel may also change its ways inside, where its launcher does not show it."""
+    op = kernel.op
+    first, last = op.sizes[0], op.sizes[-1]
+    if first == last:
+        return [Point({first: min(_NEEDED_ELEMENTS, kernel.largest_size, kernel.most_elements)})]
+    thin = dict.fromkeys(op.sizes, 2)
+    return [
+        *(Point(thin | {last: length}) for length in (*_WIDE_ROWS, _NEEDED_COLUMNS)),
+        Point(thin | {first: 1, last: _LONGEST_ROW}),
+        Point(thin | {first: _NEEDED_ROWS, last: 12}),
+        Point(thin | {first: 4095, last: 4099}),
+    ]
+
+
+def _note_limit(tried: Tried, size: str, sizes: Sizes) -> None:
+    """A limit that a large model would meet is worth a warning, and any other a note."""
+    text = tr("The launch is refused from {size} = {length:,} up.", size=size, length=sizes[size])
+    if sizes[size] <= _LONGEST_ROW:
+        advice = tr("The largest models go beyond that. Let each block loop, or work in pieces.")
+        tried.warnings.append(Fault("size_limit", sentences(text, advice)))
+    else:
+        tried.limits.append(text)
+
+
+def _first_overrun(kernel: VirtualKernel, point: Point, finding: Finding, seed: int) -> tuple[Point, Finding]:
+    """Bisect the longest size, since the size at which an array runs out says which array is too short."""
+    size = max(point.sizes, key=point.sizes.__getitem__)
+    passing = 1
+    while point.sizes[size] - passing > 1:
+        middle = Point({**point.sizes, size: (passing + point.sizes[size]) // 2}, point.reason)
+        found = large.at_size(kernel, middle.sizes, _SAMPLE_ALONE, seed)
+        if any(fault.kind == "out_of_bounds" for fault in found.faults):
+            point, finding = middle, found
+        else:
+            passing = middle.sizes[size]
+    return point, finding
+
+
+def _points(kernel: VirtualKernel, tried: Tried) -> list[Point]:
+    """The sizes to try, smallest first. Refusals beyond the needed sizes are noted as limits."""
+    op, surveyor = kernel.op, Surveyor(kernel)
+    survey, limited = surveyor.survey(), set()
+    points = list(survey.points)
+    for point in _usual_points(kernel):
+        can_be_told = all(length <= kernel.largest(size) for size, length in point.sizes.items())
+        if can_be_told and op.longest(point.sizes) <= min(MOST_ELEMENTS, kernel.most_elements):
+            answer = surveyor.ask(point.sizes)
+            if answer.is_known and not answer.is_refused:
+                points.append(point)
+    for size, sizes in sorted(survey.refused, key=lambda refusal: refusal[1][refusal[0]]):
+        if _is_needed(op, sizes) and not kernel.plan:
+            points.append(Point(sizes))
+        elif size not in limited:
+            limited.add(size)
+            _note_limit(tried, size, sizes)
+    return sorted(points, key=lambda point: math.prod(point.sizes.values()))
+
+
+def at_the_edges(kernel: VirtualKernel, seed: int, with_special_values: bool) -> Tried:
+    """It stops at the first size that shows a fault."""
+    tried, spent, caps_passed = Tried(), 0, {0}
+    with kernel.afresh() as own:
+        for point in _points(own, tried):
+            effort = _PAST_A_CAP if point.cap not in caps_passed else _AMPLE if spent < _ALLOWANCE else _SPARING
+            finding = large.at_size(own, point.sizes, effort, seed, with_special_values)
+            spent += finding.ticks
+            if finding.has_answers:
+                caps_passed.add(point.cap)
+            if not point.reason and (smaller := large.affordable(point.sizes, finding, effort.whole_if_needed)):
+                point, finding = Point(smaller), large.at_size(own, smaller, effort, seed, with_special_values)
+                spent += finding.ticks
+            if not point.reason and any(fault.kind == "out_of_bounds" for fault in finding.faults):
+                point, finding = _first_overrun(own, point, finding, seed)
+            if all(fault.kind != "unsupported" for fault in finding.faults):
+                tried.add(point, finding)
+            if tried.faults:
+                break
+    return tried
+
+
+def at_these(kernel: VirtualKernel, asked: Sequence[Sizes], seed: int) -> Tried:
+    tried = Tried()
+    with kernel.afresh() as own:
+        for sizes in asked:
+            finding = large.at_size(own, sizes, _ASKED_FOR, seed)
+            if not finding.faults and not finding.has_answers:
+                text = tr("its answers are more work to check than the virtual GPU takes on. Give a smaller shape.")
+                finding = dataclasses.replace(finding, faults=[Fault("unsupported", text)])
+            tried.add(Point(sizes), finding)
+    return tried

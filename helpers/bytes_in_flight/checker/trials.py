@@ -1,0 +1,130 @@
+"""Run cases on the virtual GPU, within an allowance of work that is the same on every machine."""
+
+import functools
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..catalog import accuracy
+from ..compiler.recipe import Recipe
+from ..devices.result import Result
+from ..devices.virtual.device import PATIENCE, Settings
+from ..devices.virtual.execution import Execution
+from ..devices.virtual.kernel import VirtualKernel
+from ..devices.virtual.layout import Kind, State
+from .cases import LARGE_N, Case, Cases
+
+# In ticks. Optional cases stop when the first is spent, and no case is begun that looks like costing the second.
+_FOR_OPTIONAL_CASES, _FOR_ONE_CASE = 2 * 10**8, 6 * 10**8
+_FOR_A_LAUNCH = 15 * 10**5  # What the host spends on one.
+_MANY_BLOCKS = 300  # More than a byte can count.
+_LARGEST_N = 1_300_003
+
+
+@dataclass(frozen=True)
+class Trial:
+    recipe: Recipe
+    case: Case
+    result: Result
+    strict: bool = False
+
+    @property
+    def execution(self) -> Execution:
+        return self.result.execution
+
+    @property
+    def ticks(self) -> int:
+        return self.execution.ticks + _FOR_A_LAUNCH * max(0, len(self.execution.launches) - 1)
+
+    @functools.cached_property
+    def has_answer(self) -> bool:
+        """After these faults the output means nothing, and to fault it too would mislead."""
+        spoilers = (Kind.RACE, Kind.MISALIGNED, Kind.SPLIT_BARRIER, Kind.UNDEFINED_USE)
+        return not (self.execution.halted or self.execution.faults or self.execution.saw(*spoilers))
+
+    def _in_state(self, low: int, high: int) -> np.ndarray:
+        states = self.result.states
+        return np.flatnonzero((low <= states) & (states <= high) & self.has_answer)
+
+    @functools.cached_property
+    def missing(self) -> np.ndarray:
+        return self._in_state(State.NEVER_WRITTEN, State.NEVER_WRITTEN)
+
+    @functools.cached_property
+    def undefined(self) -> np.ndarray:
+        return self._in_state(State.UNSET_VARIABLE, 255)
+
+    @functools.cached_property
+    def wrong(self) -> np.ndarray:
+        if not self.has_answer:
+            return np.zeros(0, np.int64)
+        wrong = accuracy.wrong_elements(
+            self.recipe.op, self.recipe.dtype, self.case.inputs, self.result.out, self.strict
+        )
+        return wrong[self.result.states[wrong] == State.DEFINED]  # type: ignore[no-any-return]
+
+    @functools.cached_property
+    def changed(self) -> dict[int, np.ndarray]:
+        """By input: the elements that differ from before."""
+        found = {}
+        for position, (before, after) in enumerate(zip(self.case.inputs, self.result.inputs_after, strict=True)):
+            bits = f"u{before.itemsize}"
+            changed = np.flatnonzero(before.reshape(-1).view(bits) != after.view(bits))
+            if len(changed) and position != self.case.in_place:
+                found[position] = changed
+        return found
+
+    @property
+    def is_right(self) -> bool:
+        is_clean = self.has_answer and not self.execution.saw(Kind.OUT_OF_BOUNDS)
+        return is_clean and not (len(self.missing) or len(self.undefined) or len(self.wrong) or self.changed)
+
+
+class Trials:
+    def __init__(self, kernel: VirtualKernel, cases: Cases, strict: bool = False) -> None:
+        self.kernel, self.cases, self.strict = kernel, cases, strict
+        self.done: list[Trial] = []
+        self.skipped: list[Case] = []  # Too large for a kernel that does this much work.
+        self.is_over = False
+        self._spent_on_optional = 0
+
+    def run(self, case: Case, told: dict[str, int] | None = None) -> Trial:
+        result = self.kernel.run(case, Settings(budget=3 * PATIENCE // 2), told)
+        return Trial(self.kernel.recipe, case, result, self.strict)
+
+    def likely_ticks(self, case: Case) -> float:
+        """Carried on from how the work has grown so far."""
+        work = sorted((trial.case.n, trial.ticks) for trial in self.done if trial.ticks)
+        smaller = [(n, ticks) for n, ticks in work if n <= case.n]
+        if not smaller:
+            return 0
+        n, ticks = smaller[-1]
+        earlier = [(m, before) for m, before in smaller if 3 * m <= n]
+        growth = math.log(ticks / earlier[-1][1], n / earlier[-1][0]) if earlier else 0
+        return float(ticks * (case.n / n) ** max(0, min(3, growth)))
+
+    def run_all(self, cases: Iterable[Case]) -> None:
+        for case in cases:
+            if self.is_over:
+                return
+            likely = self.likely_ticks(case)
+            if case.is_optional and self._spent_on_optional + likely > _FOR_OPTIONAL_CASES:
+                continue
+            trial = None if likely > _FOR_ONE_CASE else self.run(case)
+            if trial is None or (trial.execution.saw(Kind.OVER_BUDGET) and self.done):
+                self.skipped.append(case)
+                continue
+            self._spent_on_optional += trial.ticks if case.is_optional else 0
+            self.done.append(trial)
+            self.is_over = trial.execution.halted
+
+    def run_many_blocks(self) -> None:
+        """One case with hundreds of blocks, for a kernel that has not had one yet."""
+        largest = max(self.done, key=lambda trial: trial.case.n, default=None)
+        if not self.cases.is_flat or not largest or largest.case.n != LARGE_N or not largest.execution.launches:
+            return
+        n = LARGE_N * _MANY_BLOCKS // largest.execution.launches[0][1].blocks
+        if n > LARGE_N:
+            self.run_all([self.cases.sized(min(n, _LARGEST_N) | 3)])

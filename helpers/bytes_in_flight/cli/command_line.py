@@ -1,0 +1,204 @@
+"""The `bif` command. Each subcommand imports what it needs when it runs, so that the rest start quickly."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..system.errors import CourseError, known_language
+from ..system.language import VARIABLE, tr
+
+WRONG_CALL = 2
+
+
+def _add_card_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gpu", help=tr('the card, such as "RTX 2080 Ti"'))
+    facts = parser.add_argument_group(tr("facts of a card that the course does not know"))
+    facts.add_argument("--peak-gb-per-s", type=float, help=tr("DRAM bandwidth on the datasheet"))
+    facts.add_argument("--sms", type=int, help=tr("streaming multiprocessors"))
+    facts.add_argument("--threads-per-sm", type=int, help=tr("1024, 1536 or 2048"))
+    facts.add_argument("--l2-mib", type=float, help=tr("the L2 cache's size"))
+    facts.add_argument("--clock-mhz", type=float, help=tr("the boost clock (optional)"))
+
+
+def _add_include_option(parser: argparse.ArgumentParser) -> None:
+    summary = tr("look for headers in this folder too")
+    parser.add_argument("-I", dest="include", action="append", default=[], type=Path, metavar="DIR", help=summary)
+
+
+def _add_kernel_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE.cu")
+    _add_include_option(parser)
+    parser.add_argument("--op", required=True, help=tr("what it computes, such as add, relu, gelu, sum or softmax"))
+    parser.add_argument("--dtype", default="f32", help=tr("f32 (the default), f16 or bf16"))
+    parser.add_argument(
+        "--kernel", metavar="NAME", help=tr('which kernel, of several; "name<float, 4>" for a template')
+    )
+    parser.add_argument(
+        "--block", type=int, help=tr("threads a block (default 256, or what the file's `launch` chooses)")
+    )
+    parser.add_argument("--per-thread", type=int, default=1, help=tr("elements for each thread (default 1)"))
+
+
+def _add_language_option(parser: argparse.ArgumentParser, follows_folder: bool = False) -> None:
+    text = tr(
+        "en or zh (default: BIF_LANGUAGE, or else that of the lessons in DIR, or else en)"
+        if follows_folder
+        else "en or zh (default: BIF_LANGUAGE, or else en)"
+    )
+    parser.add_argument("--language", help=text)
+
+
+def _add_roster_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--roster", type=Path, metavar="CSV", help=tr("Canvas's gradebook export, or Moodle's grading worksheet")
+    )
+    parser.add_argument(
+        "--student",
+        action="append",
+        default=[],
+        metavar="WHO=ID",
+        help=tr("say which student of the course someone is"),
+    )
+    parser.add_argument("--unique-names", action="store_true", help=tr("no two students in the class share a name"))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bif", description=tr("Bytes in Flight: a course on memory-bound CUDA kernels.")
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, json: bool = False) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary)
+        if json:
+            own.add_argument("--json", action="store_true", help=tr("print the result as JSON"))
+        return own
+
+    lab = command(
+        "lab", tr("Copy the lessons to a folder, keeping your edits, and open JupyterLab. Other options go to it.")
+    )
+    lab.add_argument("folder", nargs="?", type=Path, default=Path("bytes-in-flight"), metavar="DIR")
+    lab.add_argument("--copy-only", action="store_true", help=tr("do not start JupyterLab"))
+    _add_language_option(lab, follows_folder=True)
+
+    hosted = command("hosted", tr("Write lessons that set themselves up on Colab or Kaggle."))
+    hosted.add_argument("source", metavar="SOURCE", help=tr("the URL or wheel to install the course from"))
+    hosted.add_argument("folder", nargs="?", type=Path, default=Path("bytes-in-flight-hosted"), metavar="DIR")
+    _add_language_option(hosted, follows_folder=True)
+
+    command("exercises", tr("List the lessons' exercises, and which of them you have passed."))
+
+    check = command("check", tr("Check a kernel on the virtual GPU, then on a real one if there is one."), json=True)
+    _add_kernel_options(check)
+    check.add_argument(
+        "--shape",
+        action="extend",
+        nargs="+",
+        help=tr("try these shapes, such as 8x50257, in place of the usual sizes"),
+    )
+    check.add_argument("--load-bits", type=int, default=0, help=tr("demand loads of this width"))
+    check.add_argument("--offsets", action="store_true", help=tr("also try arrays that are not 16-byte aligned"))
+    check.add_argument("--seed", type=int, default=0)
+
+    profile = command("profile", tr("Estimate a kernel's time and each line's costs. It needs no GPU."), json=True)
+    _add_kernel_options(profile)
+    profile.add_argument("--shape", default="4096x4096", help=tr("rows and columns (default 4096x4096)"))
+    _add_card_options(profile)
+
+    run = command("run", tr("Run a whole CUDA program, with its main, on the virtual GPU."), json=True)
+    run.add_argument("file", type=Path, metavar="FILE.cu")
+    run.add_argument(
+        "arguments",
+        nargs="*",
+        metavar="ARGUMENT",
+        help=tr("more .cu, .cpp or .c files, and then the program's arguments; all that follows -- is the program's"),
+    )
+    _add_include_option(run)
+    run.add_argument("--default-stream", choices=("legacy", "per-thread"), help=tr("as for nvcc (default legacy)"))
+
+    explain = command("explain", tr("Explain a benchmark's log, or a report of Nsight Compute."), json=True)
+    explain.add_argument("log", metavar="LOG", help=tr("a file, or - for standard input"))
+    explain.add_argument("--op", help=tr("add, relu, hardswish or elu (required)"))
+    explain.add_argument("--shape", help=tr("such as 4096x4096 or 16777216, for rows with no shape line"))
+    explain.add_argument("--dtype", help=tr("f32, f16 or bf16, for rows that name none"))
+    _add_card_options(explain)
+
+    predict = command("predict", tr("Predict a kernel's time and limit with the course's model."), json=True)
+    predict.add_argument("--op", required=True)
+    predict.add_argument("--variant", required=True)
+    predict.add_argument("--shape", required=True, help=tr("such as 4096x4096"))
+    predict.add_argument("--block", type=int, default=256, help=tr("threads a block (default 256)"))
+    _add_card_options(predict)
+
+    command(
+        "doctor",
+        tr("Report the GPU, driver, torch and compilers, try them on a kernel, and give a fix for each fault."),
+    )
+
+    record = command("record", tr("Run the lessons on this GPU and keep the results for replay."))
+    record.add_argument("--output", type=Path, help=tr("a .json file or a folder (default: your own recordings)"))
+
+    bench = command("bench", tr("Race the tuned kernels against torch, torch.compile, Triton, CUB and Liger."))
+    bench.add_argument("--output", type=Path, default=Path(), help=tr("the folder for <gpu>.csv"))
+
+    classroom = command("classroom", tr("Write a ready nbgrader course with six assignments."))
+    classroom.add_argument("folder", type=Path, metavar="DIR")
+    classroom.add_argument(
+        "--seed", type=int, help=tr("draw the same course again: the seed in its nbgrader_config.py")
+    )
+    _add_language_option(classroom)
+
+    collect = command("collect", tr("Place a Canvas or Moodle download in the course that is in this folder."))
+    collect.add_argument("download", type=Path, metavar="ZIP", help=tr("or the folder that it was unpacked to"))
+    _add_roster_options(collect)
+
+    export = command("export", tr("Write an assignment's marks as a file that Canvas or Moodle imports."))
+    export.add_argument("service", choices=["canvas", "moodle"], metavar="SERVICE", help=tr("canvas or moodle"))
+    export.add_argument("assignment", metavar="ASSIGNMENT")
+    _add_roster_options(export)
+    export.add_argument("--column", default="", metavar="TITLE", help=tr("the assignment's title in the gradebook"))
+    export.add_argument("--output", type=Path, metavar="CSV", help=tr("default: SERVICE-ASSIGNMENT.csv"))
+    return parser
+
+
+def _choose_language(options: argparse.Namespace) -> None:
+    asked = getattr(options, "language", None)
+    if asked is None and not os.environ.get(VARIABLE) and options.command in ("lab", "hosted"):
+        from .commands.lab import language_of
+
+        asked = language_of(options.folder)
+    code = known_language(os.environ.get(VARIABLE, "") if asked is None else asked)
+    if "language" in options:
+        options.language = os.environ[VARIABLE] = code
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+    options, extra = parser.parse_known_args(words[:end])
+    if options.command == "run":  # Its files and arguments may stand on either side of an option.
+        options.arguments += [word for word in extra if not word.startswith("-")]
+        options.passed_on, extra = words[end + 1 :], [word for word in extra if word.startswith("-")]
+    if extra and options.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    options.extra = extra
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        _choose_language(options)
+        status = int(importlib.import_module(f".commands.{options.command}", __package__).run(options))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # The reader, such as head, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (CourseError, OSError) as error:
+        print(f"bif {options.command}: {error}", file=sys.stderr)
+        return WRONG_CALL
+    except KeyboardInterrupt:
+        print(tr("bif {command}: interrupted.", command=options.command), file=sys.stderr)
+        return 130

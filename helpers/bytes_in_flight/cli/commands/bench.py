@@ -1,0 +1,22 @@
+from argparse import Namespace
+
+from ...speed import backend
+from ...system.errors import NeedsGPU
+
+
+def run(options: Namespace) -> int:
+    if obstacle := backend.obstacle():
+        raise NeedsGPU(f"The benchmark needs a GPU. {obstacle}")
+    from ...ops.race import run as race
+    from ...ops.race import summary
+
+    path = race.run(options.output)
+    cells = summary.read(path)[1]
+    for title, targets in summary.TABLES.items():
+        print(f"\n{title.capitalize()}")
+        for (case, target), reached in targets(cells).items():
+            print(f"  {case:<58}{reached:>8}   target: {target}")
+    if cells["liger"].isna().all():
+        print("Liger-Kernel did not race. To add it: pip install liger-kernel")
+    print(f"Wrote {path}")
+    return 0

@@ -1,0 +1,197 @@
+"""Report what this machine has, try it on a kernel, and give one fix for each thing that does not fit."""
+
+import os
+import re
+import sys
+import uuid
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from wcwidth import wcswidth
+
+from ...catalog.provenance import shown_source
+from ...checker import checker
+from ...devices.kernel import Kernel
+from ...speed import backend
+from ...system import cache, card, driver, files, toolchain, workspace
+from ...system.errors import CourseError, MissingTool
+from ...system.language import later, sentences, tr, translated
+
+_TRIAL = """
+__global__ void add_{tag}(const float* a, const float* b, float* out, int64_t n) {{
+  int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = a[i] + b[i];
+}}
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    fix: str = ""
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def _gpu() -> Finding:
+    if driver.gpu_count():
+        return Finding(f"{driver.gpu_name()} (sm_{driver.architecture()})")
+    if driver.cuda_version() and os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return Finding(tr("hidden by CUDA_VISIBLE_DEVICES"), tr("Run `unset CUDA_VISIBLE_DEVICES`."))
+    if failure := driver.failure():
+        return Finding(tr("unknown"), failure)
+    return Finding(tr("none, and the course works without one"))
+
+
+def _driver() -> Finding:
+    supported, wanted = driver.cuda_version(), toolchain.torch_versions()[1]
+    if supported is None:
+        return Finding(tr("none"))
+    return Finding(
+        tr("supports CUDA {version}", version=_dotted(supported)), driver.too_old_for(wanted[0]) if wanted else ""
+    )
+
+
+def _torch() -> Finding:
+    version, cuda = toolchain.torch_versions()
+    if version is None:
+        return Finding(tr("not installed"), tr("Run `pip install torch`."))
+    if cuda:
+        return Finding(tr("{version}, for CUDA {cuda}", version=version, cuda=_dotted(cuda)))
+    fix = tr("To build kernels, run `pip install --force-reinstall torch`: PyPI's Linux build has CUDA.")
+    return Finding(tr("{version}, CPU only", version=version), fix if sys.platform == "linux" else "")
+
+
+def _nvcc() -> Finding:
+    kit, wanted, arch = toolchain.toolkit(), toolchain.torch_versions()[1], driver.architecture()
+    text = tr("{version} in {folder}", version=_dotted(kit.version), folder=kit.home)
+    if wanted and wanted[0] != kit.version[0]:
+        return Finding(
+            text, tr("torch is for CUDA {major}. Set BIF_CUDA_HOME to a CUDA {major} toolkit.", major=wanted[0])
+        )
+    if arch and (obstacle := card.obstacle()):
+        return Finding(text, obstacle)
+    if arch and arch not in toolchain.architectures():
+        return Finding(
+            text,
+            tr("It is older than this GPU (sm_{arch}). Delete .venv and run `make setup` for a newer one.", arch=arch),
+        )
+    return Finding(text)
+
+
+def _newest_gcc() -> int | None:
+    """The limit that nvcc's own header enforces."""
+    try:
+        header = toolchain.toolkit().find("include/crt/host_config.h")
+    except MissingTool:
+        return None
+    limit = re.search(r"#if __GNUC__ > (\d+)", header.read_text()) if header else None
+    return int(limit[1]) if limit else None
+
+
+def _host_compiler() -> Finding:
+    compiler = toolchain.host_compiler()
+    version, newest = toolchain.ask(compiler, "-dumpversion").strip()[:40], _newest_gcc()
+    text, major = f"{compiler} {version}", int(re.match(r"\d*", version)[0] or 0)  # type: ignore[index]
+    if "clang" in toolchain.version_of(compiler):
+        return Finding(text, tr("The course is tested with g++ alone. On Linux, install it and set CXX=g++."))
+    if major < 11 or (newest and major > newest):
+        need = tr("nvcc needs g++ 11 to {newest}." if newest else "nvcc needs g++ 11 or newer.", newest=newest)
+        return Finding(text, sentences(need, tr("Install g++-12 and set CXX=g++-12.")))
+    return Finding(text)
+
+
+def _other_tools() -> Finding:
+    names = ("ninja", "cuobjdump", "nvdisasm")
+    for name in names:
+        toolchain.require_program(name)
+    toolchain.require_python_headers()
+    return Finding(", ".join([*names, "Python.h"]))
+
+
+def _arch_list() -> Finding:
+    listed, arch = os.environ.get("TORCH_CUDA_ARCH_LIST"), driver.architecture()
+    if not listed:
+        return Finding(tr("detected"))
+    versions = [int(major + minor) for major, minor in re.findall(r"(\d+)\.(\d)", listed)]
+    stale = (arch and arch not in versions) or any(v not in toolchain.architectures() for v in versions)
+    fix = tr("It is stale, and other projects will trip on it. Run `unset TORCH_CUDA_ARCH_LIST`.")
+    return Finding(tr("detected; TORCH_CUDA_ARCH_LIST={listed} is ignored", listed=listed), fix if stale else "")
+
+
+def _cache() -> Finding:
+    limit = cache.limit_bytes() // 10**6
+    with workspace.scratch() as folder:
+        used, wanted = folder.parents[1], files.cache_folder()
+    if wanted and used.is_relative_to(wanted):
+        return Finding(tr("{used}, up to {limit:,} MB", used=used, limit=limit))
+    return Finding(
+        tr(
+            "building in {used}, since {wanted} cannot be used; BIF_CACHE names another"
+            if wanted
+            else "building in {used}, since the home folder cannot be used; BIF_CACHE names another",
+            used=used,
+            wanted=wanted,
+        )
+    )
+
+
+def _new_kernel() -> Kernel:
+    """Under a new name each time, so that no earlier success can come from the cache."""
+    return Kernel(_TRIAL.format(tag=uuid.uuid4().hex), "add", name="add")
+
+
+def _build() -> Finding:
+    _new_kernel().build()
+    return Finding(tr("a small kernel compiles and loads through load_inline"))
+
+
+def _check() -> Finding:
+    report = checker.check(_new_kernel())
+    if not report.passed:
+        fix = tr("The machine or the installation is at fault: reinstall the course and its compilers.")
+        return Finding(tr("a right kernel does not pass"), sentences(fix, repr(report)))
+    return Finding(tr("a small kernel passes ({places})", places=", ".join(report.ran_on)))
+
+
+def _mode() -> Finding:
+    source = backend.choose()
+    if isinstance(source, backend.Live):
+        return Finding(tr("live"))
+    return Finding(
+        tr("replay ({source})", source=shown_source(source.label)), source.reason if driver.gpu_count() else ""
+    )
+
+
+CHECKS: dict[str, Callable[[], Finding]] = {
+    "GPU": _gpu,
+    later("driver"): _driver,
+    "torch": _torch,
+    "nvcc": _nvcc,
+    later("host compiler"): _host_compiler,
+    later("other tools"): _other_tools,
+    later("architecture"): _arch_list,
+    later("cache"): _cache,
+    later("build"): _build,
+    later("check"): _check,
+    later("mode"): _mode,
+}
+
+
+def run(options: Namespace) -> int:
+    fixes: dict[str, str] = {}
+    for name, check in CHECKS.items():
+        try:
+            finding = check()
+        except (CourseError, OSError) as error:
+            finding = Finding(tr("not ready"), str(error))
+        title = translated(name)
+        print(title + " " * (14 - wcswidth(title)), finding.text, flush=True)
+        if finding.fix:
+            first = fixes.setdefault(finding.fix, title)
+            fix = tr("fix: {fix}", fix=finding.fix) if first == title else tr("fix: as for {first}", first=first)
+            print(" " * 14, fix, flush=True)
+    return 1 if fixes else 0

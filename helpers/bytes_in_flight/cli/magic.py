@@ -1,0 +1,71 @@
+"""The %%cuda cell magic."""
+
+import re
+from traceback import walk_tb
+from typing import Any
+
+from ..devices.cells import USAGE, kernel_of, read_options
+from ..devices.kernel import Kernel
+from ..system import files, progress, toolchain
+from ..system.errors import MissingTool
+from ..system.language import sentences, tr
+
+
+def _forget(line: str, namespace: dict[str, Any]) -> None:
+    """After an error, later cells must not use the previous version, wherever on the line its name stands."""
+    for name in re.findall(r"(?<![-\w])\w+", re.sub(r"--(?!lazy)[\w-]+[ =]+[^\s-]\S*", "", line))[:1]:
+        if isinstance(namespace.get(name), Kernel):
+            del namespace[name]
+
+
+def run_cell(line: str, cell: str, namespace: dict[str, Any], lines_above: int = 0) -> None:
+    """Compile the cell through load_inline, and store the kernel in the variable that its first line names."""
+    _forget(line, namespace)
+    options = read_options(line)
+    # Stored before it is compiled, so that bif.check can say what is wrong with it.
+    kernel = namespace[options.name] = kernel_of(options, cell, namespace, lines_above)
+    if options.lazy:
+        return
+    comfort = ""
+    try:
+        toolchain.toolkit()
+        toolchain.host_compiler()
+        comfort = tr("You can still check it, profile it and run it on the virtual GPU.")
+        toolchain.require_load_inline()
+    except MissingTool as error:
+        print(sentences(tr("{name} was not built. {reason}", name=kernel.name, reason=error), comfort))
+        return
+    progress.in_parallel(tr("Compiling"), [kernel.build])
+    print(tr("Compiled {name}.", name=kernel.name))
+
+
+def _interrupted(shell: Any, kind: type, error: BaseException, traceback: Any, tb_offset: int | None = None) -> None:
+    """One line for an interruption inside the course, where a traceback would say nothing."""
+    frames = (frame.f_globals.get("__name__", "") for frame, _ in walk_tb(traceback))
+    if any(name.partition(".")[0] == files.PACKAGE.name for name in frames):
+        error._render_traceback_ = lambda: [tr("Interrupted.")]  # type: ignore[attr-defined]
+    shell.showtraceback((kind, error, traceback), tb_offset=tb_offset)
+
+
+def register(shell: Any) -> None:
+    running = [""]  # The whole of the current cell. IPython drops its leading blank lines before a magic sees it.
+
+    def cuda(line: str, cell: str) -> None:
+        above = re.match(r"(\s*)%%cuda", running[0])
+        run_cell(line, cell, shell.user_ns, above[1].count("\n") if above else 0)
+
+    def remember(info: Any) -> None:
+        running[0] = info.raw_cell or ""
+
+    about = tr(
+        "Compile the cell through load_inline, and store the kernel in the variable that its first line names. "
+        "With --lazy it is compiled when first used."
+    )
+    cuda.__doc__ = f"{USAGE}\n\n{about}"
+    cuda._ipython_magic_no_var_expand = True  # type: ignore[attr-defined]
+    if getattr(shell.find_cell_magic("cuda"), "__module__", "") == __name__:
+        return
+    shell.register_magic_function(cuda, "cell", "cuda")
+    shell.events.register("pre_run_cell", remember)
+    if not shell.custom_exceptions:
+        shell.set_custom_exc((KeyboardInterrupt,), _interrupted)

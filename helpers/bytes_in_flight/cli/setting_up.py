@@ -1,0 +1,72 @@
+"""Set a notebook up, and tell it what it runs on. Graded notebooks start here, so it loads no pandas or matplotlib."""
+
+import os
+import sys
+from pathlib import Path
+
+from ..catalog.results import Gpu, Note, Skipped
+from ..checker.verdict import Verdict
+from ..compiler import inline, program, torch_builder
+from ..speed import backend
+from ..speed.replay import recording
+from ..system import toolchain, validating, workspace
+from ..system.errors import MachineError, known_language
+from ..system.language import VARIABLE, sentences, tr
+from . import magic
+
+
+def setup(replay: str | Path | None = None, *, language: str | None = None) -> Note:
+    """Register %%cuda and choose where timings come from: this GPU if it can, else the H100 recording.
+
+    `replay` names a recording, or gives its path, to use even if there is a GPU. `language` is "en" or "zh", and
+    takes the place of BIF_LANGUAGE.
+    """
+    os.environ[VARIABLE] = known_language(language or os.environ.get(VARIABLE, ""))
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        magic.register(shell)
+        validating.adapt(shell, Verdict, Skipped)
+    source = backend.choose(replay)
+    if isinstance(source, backend.Live):
+        if source.peak_is_estimated:
+            return Note(
+                tr(
+                    "Timings are measured live on your {gpu}. Its driver misstates the memory clock, so its peak "
+                    "bandwidth is an estimate, made from the measured ceiling.",
+                    gpu=source.gpu.name,
+                )
+            )
+        return Note(tr("Timings are measured live on your {gpu}.", gpu=source.gpu.name))
+    text = tr("Timings are replayed from a real {gpu}, recorded {date}.", gpu=source.gpu.name, date=source.gpu.date)
+    return Note(sentences(source.reason, text))
+
+
+def gpu(replay: str | Path | None = None) -> Gpu:
+    """The GPU that timings come from, or the one in the named recording."""
+    return backend.current(replay).gpu
+
+
+def device() -> str:
+    """Where to put tensors: "cuda" when kernels run live, and "cpu" when timings are replayed."""
+    return "cuda" if isinstance(backend.current(), backend.Live) else "cpu"
+
+
+def recordings() -> list[str]:
+    """The names that `replay=` accepts."""
+    return list(recording.available())
+
+
+def build_folder() -> str | None:
+    """Make this process ready for a plain load_inline call, and give a new folder to build in.
+
+    It points torch at nvcc, ninja and the right architecture. Where that cannot be done, it says why in one
+    line and returns None.
+    """
+    try:
+        arch = program.current_arch()
+        inline.require_working(arch)
+        toolchain.require_python_headers()
+        torch_builder.pin_architecture(arch)
+        return str(workspace.new_folder())
+    except MachineError as error:
+        print(tr("Skipped. {error}", error=error))
+        return None

@@ -1,0 +1,1 @@
+"""Read an author's source: its headers, its declarations, and the function that computes an op."""

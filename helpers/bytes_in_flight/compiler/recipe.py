@@ -1,0 +1,165 @@
+"""What a kernel is, as data: source, op, dtype and launch. And the C++ that calls it."""
+
+import copy
+import dataclasses
+import functools
+import re
+from pathlib import Path
+from typing import Self
+
+from ..catalog.registry import BLOCK, Op, find_dtype, find_op, whole_number
+from ..system.errors import CourseError, InputError
+from ..system.language import tr
+from . import identity
+from .diagnostics import EXPORT_LABEL
+from .parse import declarations, entry, trimming
+from .parse.entry import Entry, Request
+from .parse.source import Source, digest
+from .program import PRELUDE, Program
+
+
+@functools.lru_cache(maxsize=256)
+def _fitted(body: str, request: Request) -> tuple[Entry, str]:
+    """The function to call, and the source trimmed to what that needs."""
+    found = declarations.read(body)
+    chosen = entry.choose(found, request)
+    also = [*declarations.words_of(" ".join(chosen.arguments)), request.dtype.c_type]
+    return chosen, trimming.trimmed(body, found, chosen.declaration, also)
+
+
+class Recipe(Program):
+    def __init__(
+        self,
+        source: str | Path | Source,
+        op: str | Op,
+        dtype: str = "f32",
+        per_thread: int = 1,
+        *,
+        name: str | None = None,
+        align: int = 16,
+        early_start: bool = False,
+        kernel: str | None = None,
+    ) -> None:
+        super().__init__(source)
+        self.op = find_op(op)
+        self.dtype = find_dtype(dtype)
+        self.per_thread = whole_number("per_thread", per_thread, 1, 1024)
+        if kernel is not None and not (
+            isinstance(kernel, str) and re.fullmatch(r"[\w:]+\s*(<[\w:<>, *+/-]*>)?", kernel)
+        ):
+            raise InputError(
+                tr(
+                    'kernel must be a function\'s name, as in "relu" or "relu<float, 4>", not {kernel!r}.',
+                    kernel=kernel,
+                )
+            )
+        self.kernel = kernel or ""
+        self.name = self.variant = name or self.kernel or self.name
+        if align not in (2, 4, 8, 16):
+            raise InputError(tr("align must be 2, 4, 8 or 16 bytes, not {align!r}.", align=align))
+        self.align = align
+        if early_start and not re.search(r"griddepcontrol\.wait|cudaGridDependencySynchronize", self.body()):
+            raise InputError(
+                tr("A kernel that starts early must call cudaGridDependencySynchronize() before it reads.")
+            )
+        self.early_start = early_start
+        self.block = BLOCK
+        self.block_is_chosen = early_start  # If so, the source's own `launch` is passed over.
+        self.blocks_per_sm: int | None = None
+        self.launch_is_set = False
+        self.allows_host_arrays = False  # Only the checker can call a wrapper that takes arrays in the host's memory.
+
+    def using(self, *, block: int | None = None, blocks_per_sm: int | None = None, name: str = "") -> Self:
+        """A copy with another block size or name, or with at most `blocks_per_sm` blocks on an SM at once."""
+        other = copy.copy(self)
+        if block is not None:
+            other.block, other.block_is_chosen = whole_number("block", block, 1, 1024), True
+        if blocks_per_sm is not None:
+            other.blocks_per_sm, other.block_is_chosen = whole_number("blocks_per_sm", blocks_per_sm, 1, 32), True
+        if name:
+            other.name = other.variant = name
+        return other
+
+    def as_set(self) -> Self:
+        """A copy for an exercise or an assignment, which states how a kernel with one count and no `launch` is run.
+
+        Such a kernel must be right with those blocks, even if a guess at another size would make it right.
+        """
+        other = self.using()
+        other.launch_is_set = True
+        return other
+
+    def edited(self, old: str, new: str, *, name: str) -> Self:
+        """A copy whose source has `new` wherever it had `old`, to change one thing at a time."""
+        if not old or old not in self.source.text:
+            raise InputError(
+                tr(
+                    "{name} has no {old!r} to replace. Give the text just as it stands in its source.",
+                    name=self.name,
+                    old=old,
+                )
+            )
+        other = self.using(name=name)
+        other.source = dataclasses.replace(self.source, text=self.source.text.replace(old, new), name=name)
+        return other
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The op's inputs as the function takes them."""
+        return tuple(array.name for array in self.op.arrays)
+
+    @property
+    def request(self) -> Request:
+        launch = self.per_thread, self.block, self.block_is_chosen
+        return Request(self.op, self.dtype, self.inputs, *launch, self.kernel, self.allows_host_arrays)
+
+    @property
+    def signature(self) -> str:
+        return self.request.signature
+
+    def body(self) -> str:
+        return self.source.flattened()
+
+    @property
+    def entry(self) -> Entry:
+        with self.typos_explained():
+            found = _fitted(self.body(), self.request)[0]
+        # The reason for passing over `launch` is a sentence, and the cached one may be in another language.
+        return entry.choose(declarations.read(self.body()), self.request) if found.passed_over else found
+
+    @property
+    def launches_itself(self) -> bool:
+        try:
+            return not self.entry.is_kernel
+        except CourseError:
+            return False
+
+    def wrapped(self, header: str = "") -> str:
+        """The trimmed source and its entry. `header` is a file of kernels/support that defines BIF_EXPORT."""
+        with self.typos_explained():
+            chosen, text = _fitted(self.body(), self.request)
+        scope = [name for name in chosen.declaration.scope if name]
+        export = f"constexpr auto bif_entry = {chosen.address};"
+        for name in reversed(scope):
+            export = f"namespace {name} {{ {export} }}"
+        target = "::".join([*scope, "bif_entry"])
+        kind = "KERNEL" if chosen.is_kernel else "HOST"
+        export += f"\nBIF_EXPORT_{kind}({target})" if header else f"\nconst void* bif_kept = (const void*){target};"
+        before = Source(f'#include "support/{header}"').flattened() if header else ""
+        return (
+            f"{PRELUDE}{before}\n#define main bif_unused_main\n{text}\n#undef main\n#line 1 "
+            f'"{EXPORT_LABEL}"\n{export}\n'
+        )
+
+    def code(self) -> str:
+        return self.wrapped("launcher.cuh")
+
+    @property
+    def fingerprint(self) -> str:
+        return identity.of_kernel(self.body(), self.entry.name, self.dtype.c_type, len(self.inputs))
+
+    @property
+    def identity(self) -> str:
+        """Everything that a timing depends on, and nothing else."""
+        launch = (self.op.name, self.dtype.name, self.per_thread, self.block, self.blocks_per_sm, self.early_start)
+        return digest(self.fingerprint, *launch)

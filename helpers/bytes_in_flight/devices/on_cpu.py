@@ -1,0 +1,45 @@
+"""Call a kernel on NumPy arrays, through the virtual GPU."""
+
+import numpy as np
+
+from ..catalog.problem import Problem
+from ..compiler.recipe import Recipe
+from ..system.errors import InputError, KernelError, NeedsGPU
+from ..system.language import tr
+from . import findings, guessing
+from .result import Result
+from .virtual.device import Settings
+from .virtual.kernel import VirtualKernel
+from .virtual.memory import CAPACITY, Full
+
+
+def _require_sound(kernel: VirtualKernel, problem: Problem, result: Result) -> None:
+    faults = findings.of_execution(kernel, result.execution) or findings.of_output(kernel, problem.sizes, result)
+    if faults:
+        error = NeedsGPU if faults[0].kind == "unsupported" else KernelError
+        raise error(tr("{name} stopped on the virtual GPU.\n{fault}", name=kernel.recipe.name, fault=faults[0]))
+
+
+def _sound_result(kernel: VirtualKernel, problem: Problem) -> Result:
+    try:
+        result = kernel.run(problem, Settings())
+    except Full:
+        raise InputError(
+            tr(
+                "{name}: the virtual GPU holds {mib:,} MiB. Use smaller tensors.",
+                name=kernel.recipe.name,
+                mib=CAPACITY // 2**20,
+            )
+        ) from None
+    print(result.execution.printout(), end="")
+    _require_sound(kernel, problem, result)
+    return result
+
+
+def call(recipe: Recipe, problem: Problem, out: np.ndarray) -> None:
+    """A fault raises, and leaves `out` as it was. An element that the kernel never writes is a fault."""
+    with VirtualKernel(recipe) as kernel:
+        if not kernel.plan_is_sound:
+            raise InputError(tr("{name}: {problem}", name=recipe.name, problem=guessing.no_sound_launch(recipe)))
+        result = _sound_result(kernel, problem)
+    np.copyto(out.reshape(-1), result.out.reshape(-1))

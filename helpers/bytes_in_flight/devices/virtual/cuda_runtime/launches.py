@@ -1,0 +1,149 @@
+"""The CUDA runtime's functions that launch a kernel or ask about one."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from ....catalog.launch import Launch
+from ....compiler.ptx import plain_name
+from ....system import toolchain
+from ....system.language import later, tr
+from .. import legality
+from ..device import Device, Effects
+from ..layout import Use
+from ..memory import Origin
+from ..phrases import located
+from .allocations import Allocations
+from .calls import GIVEN_STREAM, Refused, Status, as_int
+from .host import Ended, Host
+from .streams import Stream, Touched
+
+_MOST_SHARED_ATTRIBUTE, _CARVEOUT_ATTRIBUTE, _LAST_ATTRIBUTE = 8, 9, 15
+
+
+def _host_checksums(effects: Effects) -> list[int]:
+    on_host = (touched for touched in effects.touched if touched.buffer.is_on_host)
+    return [zlib.crc32(touched.buffer.data[slice(*touched.extent)].data) for touched in on_host]
+
+
+class Launches(Allocations):
+    def __init__(self, device: Device, host: Host, is_whole_program: bool) -> None:
+        super().__init__(device, host, is_whole_program)
+        self._kernels: dict[int, str] = {}  # By the address of each one's stub in the host.
+        # The launches that changed nothing, while the GPU's memory has been as it is now.
+        self._idle: dict[tuple[Any, ...], tuple[Effects, list[int]]] = {}
+        self._idle_generation = 0
+
+    def cudaRegisterFunction(self, module: int, stub: int, _: int, name: int) -> None:
+        self._kernels[stub] = self.device.compiled.symbol(module, self.host.read_text(name))
+
+    def _kernel(self, stub: int, loses_work: bool = False) -> str:
+        if stub not in self._kernels:
+            self.refuse(tr("The function is not a __global__ one."), Status.cudaErrorInvalidResourceHandle, loses_work)
+        return self._kernels[stub]
+
+    def _arguments(self, name: str, pointers: int) -> list[bytes]:
+        parameters = self.device.program(name).function.parameters
+        places = self.host.read(pointers, 8 * len(parameters)).view("u8").tolist()
+        return [self.host.read(place, one.size).tobytes() for place, one in zip(places, parameters, strict=True)]
+
+    def _pull_mapped(self, arguments: list[bytes]) -> None:
+        for argument in arguments:
+            for word in np.frombuffer(argument, "u8", len(argument) // 8).tolist():
+                if (buffer := self.holding(word)) and buffer.origin == Origin.REGISTERED:
+                    self.mapped.add(buffer)
+        for buffer in self.mapped:
+            self.pull(buffer, 0, buffer.size)
+
+    def _push_mapped(self, effects: Effects) -> None:
+        for touched in effects.touched:
+            if touched.buffer.origin == Origin.REGISTERED and touched.buffer not in self.mapped:
+                self.stop(
+                    later(
+                        "a kernel reaches registered memory through a stored pointer, which the virtual GPU cannot "
+                        "follow. Take the pointer from cudaHostGetDevicePointer."
+                    )
+                )
+            if touched.use.writes:
+                self.push(touched.buffer, *touched.extent)
+
+    def _assume_a_kernel_before(self, stream: Stream) -> None:
+        """A launch function's first kernel depends on its caller's last, which may have written any of its arrays."""
+        if stream in (self.streams.legacy, self.stream_handles.get(GIVEN_STREAM)):
+            arrays = [Touched.whole(one, Use.WRITE) for one in self.device.memory.buffers if one.is_the_callers]
+            self.enqueue(
+                self.streams.operation(stream, later("the caller's previous kernel"), (), is_kernel=True), arrays
+            )
+
+    def _run(self, name: str, launch: Launch, arguments: list[bytes], starts_early: bool) -> Effects:
+        """A timing loop repeats a launch that no longer changes anything, and that need not run again."""
+        device, key = self.device, (name, launch, starts_early, *arguments)
+        if self._idle_generation != device.generation:
+            self._idle, self._idle_generation = {}, device.generation
+        if key in self._idle:
+            effects, checksums = self._idle[key]
+            if checksums == _host_checksums(effects):
+                return effects
+        effects = device.launch(name, launch, arguments, wants_spans=True, starts_early=starts_early)
+        if self.is_whole_program:
+            device.execution.ticks = 0  # The budget is for each launch.
+            if not effects.changed:
+                self._idle[key] = effects, _host_checksums(effects)
+        return effects
+
+    def cudaLaunchKernel(
+        self, stub: int, pointers: int, shared_bytes: int, handle: int, is_dependent: int, *sides: int
+    ) -> None:
+        """The stand-in has taken the grid and the block apart, and read the launch's attributes."""
+        name, stream = self._kernel(stub, loses_work=True), self.stream(handle)
+        launch = Launch((sides[0], sides[1], sides[2]), (sides[3], sides[4], sides[5]), shared_bytes)
+        if reason := self.device.refusal(name, launch):
+            self.add(located("launch", reason, self.host.line()))
+            is_cuda_12 = toolchain.toolkit().version < (13, 0)
+            raise Refused(Status.cudaErrorInvalidConfiguration if is_cuda_12 else Status.cudaErrorInvalidValue)
+        arguments = self._arguments(name, pointers)
+        self._pull_mapped(arguments)
+        if is_dependent and self.follows_the_caller:
+            self._assume_a_kernel_before(stream)
+        starts_early = bool(is_dependent) and self.streams.can_start_early(stream)
+        effects = self._run(name, launch, arguments, starts_early)
+        if self.device.execution.halted:
+            self.wait()
+            raise Ended
+        self._push_mapped(effects)
+        operation = self.streams.operation(stream, plain_name(name), self.host.frames, is_kernel=True)
+        self.enqueue(operation, effects.touched, effects.changed, starts_early and effects.triggers_early)
+
+    def cudaFuncGetAttributes(self, to: int, stub: int) -> None:
+        """The stand-in fills the struct from these four numbers."""
+        name = self._kernel(stub)
+        program, registers = self.device.program(name), self.device.registers(name)
+        static = program.static_shared_bytes
+        dynamic = self.device.allowed_shared.get(name, legality.PLAIN_SHARED_BYTES - static)
+        self.put(to, "4q", registers, static, legality.largest_block(program, registers), dynamic)
+
+    def cudaFuncSetAttribute(self, stub: int, attribute: int, value: int) -> None:
+        name, attribute, value = self._kernel(stub), as_int(attribute), as_int(value)
+        if not _MOST_SHARED_ATTRIBUTE <= attribute <= _LAST_ATTRIBUTE:
+            self.refuse(tr("There is no such attribute."))
+        if attribute == _CARVEOUT_ATTRIBUTE and not -1 <= value <= 100:
+            self.refuse(tr("The carveout is a percentage, from 0 to 100."))
+        if attribute == _MOST_SHARED_ATTRIBUTE:
+            most = legality.MOST_SHARED_BYTES - self.device.program(name).static_shared_bytes
+            if not 0 <= value <= most:
+                self.refuse(tr("This kernel can have at most {most:,} bytes of dynamic shared memory.", most=most))
+            self.device.allowed_shared[name] = value
+
+    def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+        self, to: int, stub: int, threads: int, shared_bytes: int
+    ) -> None:
+        name = self._kernel(stub)
+        if as_int(threads) <= 0:
+            self.refuse(tr("A block needs at least one thread."))
+        program, registers = self.device.program(name), self.device.registers(name)
+        allowed = self.device.allowed_shared.get(name, legality.PLAIN_SHARED_BYTES - program.static_shared_bytes)
+        fits = as_int(threads) <= legality.MOST_THREADS and shared_bytes <= allowed
+        self.put(to, "i", legality.resident_blocks(program, registers, as_int(threads), shared_bytes) if fits else 0)
+
+    cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags = cudaOccupancyMaxActiveBlocksPerMultiprocessor

@@ -1,0 +1,215 @@
+"""The CUDA runtime on the virtual GPU: it answers each call of the host's code, and sees how that code ends."""
+
+import functools
+import inspect
+import re
+import signal
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from ....catalog.fault import Fault
+from ....system.language import later, sentences, tr
+from ..device import Device
+from ..layout import GLOBAL_WINDOW, Use
+from ..memory import CAPACITY, Full, Origin
+from ..phrases import located
+from . import properties
+from .calls import Refused, Status, as_int
+from .copies import Copies
+from .host import MEMORY_MB, Ended, Host
+from .launches import Launches
+from .pages import OPEN, READ_ONLY
+from .queries import Queries
+from .streams import Conflict, Touched
+from .waits import Waits
+
+_WITHOUT_EFFECT = re.compile(
+    r"cuda(Profiler\w+|(Func|Device)Set\w+Config|MemPool(SetAttribute|TrimTo)|StreamSetAttribute"
+    r"|CtxResetPersistingL2Cache)"
+)
+# Many programs set a library up in a common header, and then never use it.
+_LIBRARY_SET_UP = re.compile(
+    r"(cublas(Lt)?|cudnn|cusparse|cusolverDn)(Create|Destroy|Set(Stream|MathMode|PointerMode|AtomicsMode|Workspace))"
+)
+_LIBRARY_HANDLE = 0x20
+_SPELLING = re.compile(r"(?:__)?(.*?)(?:_v2)?(_ptds|_ptsz)?")  # The last is for a per-thread default stream.
+MEANINGLESS = later("Times are meaningless on the virtual GPU, so each one read from events is given as nan.")
+
+
+@functools.cache
+def _argument_count(function: Callable[..., object]) -> int | None:
+    parameters = inspect.signature(function).parameters.values()
+    return None if any(one.kind == one.VAR_POSITIONAL for one in parameters) else len(parameters) - 1
+
+
+class Runtime(Copies, Launches, Waits, Queries):
+    """Each method with CUDA's spelling is that function. It returns None for success, or raises Refused."""
+
+    def __init__(self, device: Device, host: Host, is_whole_program: bool) -> None:
+        super().__init__(device, host, is_whole_program)
+        self._last_errors: dict[int, int] = {}  # For each of the host's threads.
+
+    def answer(self, name: str, arguments: Sequence[int]) -> int:
+        if name == "crashed":  # It may come in the middle of another call.
+            return self._crashed(as_int(arguments[0]), arguments[1], bool(arguments[2]))
+        spelling = _SPELLING.fullmatch(name)
+        assert spelling is not None
+        self.function, self.is_per_thread = spelling[1], bool(spelling[2])
+        try:
+            return self._call(self.function, arguments)
+        except Refused as refusal:
+            if refusal.status != Status.cudaErrorNotReady:
+                self._last_errors[self.host.thread] = refusal.status
+            return refusal.status
+        except Full:
+            self.stop(
+                later("{where} takes the arrays past the virtual GPU's {mib:,} MiB. Use a smaller size."),
+                mib=CAPACITY // 2**20,
+            )
+
+    def _call(self, name: str, arguments: Sequence[int]) -> int:
+        if self.is_in_host_function and not re.search("Error|Unregister", name):
+            reason = tr("A host function in a stream may not call CUDA.")
+            self.refuse(reason, Status.cudaErrorNotPermitted, loses_work=True)
+        if method := getattr(type(self), name, None):
+            return int(method(self, *arguments[: _argument_count(method)]) or 0)
+        if _LIBRARY_SET_UP.fullmatch(name):
+            if name.endswith("Create"):
+                self.put(arguments[0], "Q", _LIBRARY_HANDLE)
+        elif not _WITHOUT_EFFECT.fullmatch(name):
+            template = later("{where} calls {name}, which the virtual GPU does not have. Only a GPU can run it.")
+            self.stop(template, name=name)
+        return Status.cudaSuccess
+
+    def synchronize(self, callers_stream: int = 0) -> None:
+        """Wait for all that a launch function has started, which must be joined to the stream that its caller is in."""
+        clock = self.streams.next_start(self.stream_handles.get(callers_stream, self.streams.legacy))
+        callers_arrays = (one for one in self.streams.arrays_in_use if one.is_the_callers)
+        unjoined = [use for buffer in callers_arrays for use in self.streams.unordered(buffer, clock)]
+        if unjoined and not any(fault.kind == "race" for fault in self.device.execution.faults):
+            operation, touched = max(unjoined, key=lambda use: use[1].use.writes)
+            text = tr(
+                "{use} in a stream of its own, and may still be running when the caller goes on to use that array. "
+                "Before returning, record an event in that stream and have the caller's stream wait for it.",
+                use=self.use_of(operation, touched, touched.extent[0]),
+            )
+            kernel = operation.name if operation.is_kernel else None
+            self.add(located("race", text, self.host.line(operation.frames), kernel=kernel))
+        self.wait()
+        self.follows_the_caller = True
+
+    def ended(self, end: Ended) -> None:
+        """Take note of how the host's code came to stop."""
+        execution = self.device.execution
+        if end.exceeded == "time":
+            text = tr(
+                "the host's code was still running after {seconds:.0f} s of CPU time. Check its loops.",
+                seconds=self.host.seconds,
+            )
+            execution.faults.append(Fault("timeout", text))
+        elif end.exceeded:
+            self.device.give_up(tr("the host's code takes over {mb:,} MB of memory. Use a smaller size.", mb=MEMORY_MB))
+        execution.halted |= bool(end.exceeded)
+
+    def _end(self, number: int) -> NoReturn:
+        self.device.execution.halted = True
+        raise Ended(-number)
+
+    def _races_with_the_host(self, conflict: Conflict) -> NoReturn:
+        line = self.host.line()
+        text = tr(
+            "{first}, and may not have finished when {where} uses it on the host.",
+            first=self.use_of(conflict.earlier, conflict.first, conflict.offset),
+            where=self.where(line),
+        )
+        cure = tr(
+            "A launch or an asynchronous copy returns at once. Wait for it first, with cudaDeviceSynchronize(), "
+            "cudaStreamSynchronize or cudaEventSynchronize."
+        )
+        self.add(located("race", sentences(text, cure), line, self.host.line(conflict.earlier.frames)))
+        self._end(signal.SIGSEGV)
+
+    def _touched_a_closed_page(self, address: int, is_write: bool) -> int:
+        """Returns the page's protection for one instruction, and in the next byte, its protection after that."""
+        buffers, protection = self.pages.at(address)
+        is_write |= protection == READ_ONLY
+        conflicts: list[Conflict] = []
+        for buffer in buffers:
+            byte = np.array([[0, 1]]) + (address - buffer.base)
+            conflicts += self.streams.conflicts(Touched(buffer, Use.WRITE, byte), self.pages.clock)
+        if signals := [one.earlier for one in conflicts if one.first.use == Use.SIGNAL]:
+            self.wait({operation.stream.number: operation.number for operation in reversed(signals)})
+            return OPEN | self.pages.at(address)[1] << 8
+        for conflict in conflicts:
+            if is_write or conflict.first.use.writes:
+                self._races_with_the_host(conflict)
+        return (READ_ONLY if conflicts else OPEN) | protection << 8
+
+    def _crashed(self, number: int, address: int, is_write: bool) -> int:
+        """`is_write` says that the instruction has faulted again, with its page open for reading."""
+        if number == signal.SIGSEGV and self.pages.at(address)[0]:
+            return self._touched_a_closed_page(address, is_write)
+        freed = next((one for one in self.freed_on_host if one.holds(address, 1)), None)
+        buffer = freed or self.device.memory.near(address)
+        kind, text = "crash", later("{where} stops the program with {signal}.")
+        if number == signal.SIGABRT:
+            text = later("{where} aborts the program, as a failed assert does.")
+        elif number == signal.SIGFPE:
+            text = later("{where} divides an integer by zero.")
+        elif freed:
+            text = later(
+                "{where} uses {array}, which has been freed. Free it, or reset the device, after its last use."
+            )
+        elif buffer and buffer.is_on_host:
+            kind, text = "out_of_bounds", later("{where} goes outside {array}, on the host. Check the index.")
+        elif number in (signal.SIGSEGV, signal.SIGBUS) and self._on_the_stack(address):
+            text = later("{where} overflows the host's stack. Allocate a large array with malloc or new.")
+        elif number in (signal.SIGSEGV, signal.SIGBUS):
+            # A processor may report no address for one that is as far from the host's as the virtual GPU's are.
+            text = later(
+                "{where} uses a pointer that the host cannot follow. If it came from cudaMalloc, copy the data to the "
+                "host's own array with cudaMemcpy, and use that."
+                if not address or address >= GLOBAL_WINDOW
+                else "{where} uses a bad pointer or index on the host."
+            )
+        self.fault(kind, text, signal=signal.Signals(number).name, array=buffer and buffer.name)
+        self._end(number)
+
+    @staticmethod
+    def _on_the_stack(address: int) -> bool:
+        return 0x7F00_0000_0000 <= address < GLOBAL_WINDOW and address >> 36 == 0x7FF
+
+    def cudaDeviceReset(self) -> None:
+        """Every allocation, stream and event is gone after it, and the __device__ variables start again."""
+        self.wait()
+        for buffer in [one for one in self.device.memory.buffers if one.origin != Origin.OTHER]:
+            self.release(buffer)
+        self.stream_handles.clear()
+        self.events.clear()
+        self.device.reset()
+
+    cudaThreadExit = cudaDeviceReset
+
+    def cudaUnregisterFatBinary(self) -> None:
+        execution = self.device.execution
+        if len(execution.printed) > self.shown:
+            text = tr(
+                "the program ends while a kernel's printf is still in the GPU's buffer, and a GPU may never show it. "
+                "Call cudaDeviceSynchronize() before it ends."
+            )
+            execution.warnings.append(Fault("unflushed_printf", text))
+        self.wait()
+
+    def cudaPeekAtLastError(self) -> int:
+        return self._last_errors.get(self.host.thread, Status.cudaSuccess)
+
+    def cudaGetLastError(self) -> int:
+        return self._last_errors.pop(self.host.thread, Status.cudaSuccess)
+
+    def cudaGetErrorName(self, status: int) -> int:
+        return self.host.keep_text(properties.error(as_int(status))[0])
+
+    def cudaGetErrorString(self, status: int) -> int:
+        return self.host.keep_text(properties.error(as_int(status))[1])

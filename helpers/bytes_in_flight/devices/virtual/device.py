@@ -1,0 +1,266 @@
+"""The virtual GPU as a whole: it holds memory, takes launches and keeps an account of them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...catalog.fault import Fault
+from ...catalog.launch import Launch
+from ...compiler.ptx import plain_name
+from ...system import resources
+from ...system.language import tr
+from . import engine, legality, printing
+from .compiled import Compiled
+from .cuda_runtime.streams import Touched
+from .decoding import linker
+from .decoding.emitter import LAUNCH_CONSTANTS
+from .decoding.linker import Program
+from .events import Translator
+from .execution import Execution, Traffic
+from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Kind, State, Use, shared_base
+from .memory import Buffer, Memory
+
+# The engine counts work in ticks, each of about a nanosecond. A block is taken to be endless after this many
+# without reaching any new memory.
+PATIENCE = 3 * 10**9
+_EVENT_ROOM, _ORIGIN_ROOM = 256, 256
+_LARGEST_STACK_BYTES = 2**16
+_MOST_THREADS = 2**32 - 2
+_MOST_COUNTER_BYTES = 2**20
+HALTS = {
+    *(Kind.DEADLOCK, Kind.OUTSIDE_MASK, Kind.ASSERTION, Kind.TRAP, Kind.STACK_OVERFLOW, Kind.UNKNOWN, Kind.TIMEOUT),
+    *(Kind.WAITS_FOR_BLOCK, Kind.WAITS_FOR_HOST, Kind.OVER_BUDGET),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    budget: int = 4 * PATIENCE  # Ticks, for all the launches of one execution.
+    prints: int = 40
+    accesses: int = 0  # How many to log.
+    watched: tuple[tuple[int, int], ...] = ()  # The block and warp of one or two whose accesses alone are logged.
+    blocks: Callable[[Launch], Sequence[range]] | None = None  # Run only these. Races are sought within each range.
+    threads: int = legality.MOST_THREADS  # And of each, only so many.
+    sampler: "Callable[[Device, Program, Launch], None] | None" = None  # It runs each launch, in its own way.
+    sms: int = 132  # What the host's code is told.
+
+
+@dataclass
+class Effects:
+    """What a launch did to global memory."""
+
+    changed: bool = False
+    touched: list[Touched] = field(default_factory=list)  # Only if it was asked for.
+    triggers_early: bool = False  # Every block let a dependent launch start before it had waited itself.
+
+
+def _may_count(buffer: Buffer) -> bool:
+    """Whether it may hold counters or flags that a kernel keeps from one call to the next."""
+    return 0 < buffer.size <= _MOST_COUNTER_BYTES and not (
+        buffer.is_the_callers or buffer.read_only or buffer.is_on_host
+    )
+
+
+class Device:
+    def __init__(self, compiled: Compiled) -> None:
+        self.compiled = compiled
+        self.memory = Memory(compiled.module)
+        self.allowed_shared: dict[str, int] = {}
+        self._programs: dict[str, Program] = {}
+        self.generation = 0  # It goes up whenever global memory changes.
+        self.job: np.ndarray | None = None  # While the engine runs. Another thread may read its progress.
+        self._counters: list[tuple[Buffer, np.ndarray, np.ndarray]] = []  # As they were before the first launch.
+        self._ran_in_part = False
+        self.execution = Execution()
+        self.begin(Settings())
+
+    def reset(self) -> None:
+        self.memory.initialize_variables(self.compiled.module)
+        self.allowed_shared.clear()
+        self.generation += 1
+
+    def begin(self, settings: Settings) -> Execution:
+        """Start a new account. Memory stays as it is, unless the last account ran only a part of its work.
+
+        Such a run leaves a counter of finished blocks half way, which would make a right kernel fail the next time.
+        """
+        if self._counters and (self._ran_in_part or self.execution.halted):
+            for buffer, data, state in self._counters:
+                buffer.write(0, data, state)
+        self._counters, self._ran_in_part = [], False
+        self.settings, self.execution = settings, Execution()
+        self._origins, self._origin_count = np.zeros(_ORIGIN_ROOM, EVENT), int(State.FIRST_ORIGIN)
+        return self.execution
+
+    def program(self, name: str) -> Program:
+        if name not in self._programs:
+            addresses = {key: buffer.base for key, buffer in self.memory.variables.items()}
+            self._programs[name] = linker.link(self.compiled.module, name, addresses)
+        return self._programs[name]
+
+    def registers(self, name: str) -> int:
+        return self.compiled.registers.get(name, 32)
+
+    def refusal(self, name: str, launch: Launch) -> str:
+        reason = legality.refusal(self.program(name), launch, self.registers(name), self.allowed_shared.get(name))
+        if not reason:
+            return ""
+        self.execution.refused.append(launch)
+        return tr("a GPU would refuse {launch}: {reason}", launch=f"{plain_name(name)}{launch}", reason=reason)
+
+    def give_up(self, what: str, line: int | None = None) -> None:
+        """Stop at something that is beyond the virtual GPU. It says nothing about the code."""
+        self.execution.faults.append(Fault("unsupported", what + self.compiled.source.quoted(line), line))
+        self.execution.halted = True
+
+    def launch(
+        self,
+        name: str,
+        launch: Launch,
+        arguments: Sequence[bytes],
+        wants_spans: bool = False,
+        starts_early: bool = False,
+    ) -> Effects:
+        """Run a launch that `refusal` allows. `starts_early` is for a programmatic dependent launch."""
+        program, execution = self.program(name), self.execution
+        ranges = self.settings.blocks(launch) if self.settings.blocks else [range(launch.blocks)]
+        if not execution.launches:
+            self._counters = [
+                (one, one.data.copy(), one.state.copy()) for one in self.memory.buffers if _may_count(one)
+            ]
+        self._ran_in_part |= bool(self.settings.sampler) or sum(map(len, ranges)) < launch.blocks
+        execution.launches.append((plain_name(name), launch))
+        if program.stack_bytes > _LARGEST_STACK_BYTES:
+            self.give_up(
+                tr(
+                    "the kernel's local arrays take {size:,} bytes, more than the virtual GPU gives a thread.",
+                    size=program.stack_bytes,
+                )
+            )
+        elif not self.settings.sampler and sum(map(len, ranges)) * launch.threads > _MOST_THREADS:
+            self.give_up(
+                tr(
+                    "{launch} has more threads than the virtual GPU can run. Use a smaller size.",
+                    launch=f"{plain_name(name)}{launch}",
+                )
+            )
+        elif "explicitcluster" in program.function.directives or "reqnctapercluster" in program.function.directives:
+            self.give_up(tr("the kernel uses thread block clusters, which the virtual GPU does not have."))
+        else:
+            self._pass(program, arguments)
+            if not self.settings.sampler:
+                return self._run(program, launch, ranges, wants_spans=wants_spans, starts_early=starts_early)
+            self.settings.sampler(self, program, launch)
+        return Effects(changed=True)
+
+    def _run(self, program: Program, launch: Launch, ranges: Sequence[range], **options: bool) -> Effects:
+        effects, number = Effects(triggers_early=bool(ranges)), len(self.execution.launches) - 1
+        for blocks in ranges:
+            job, arrays = self.execute(program, launch, blocks, **options)
+            self._account(job, arrays, Translator(self.compiled, self.memory, program, launch, number, blocks.start))
+            effects.changed |= bool(job["changed"])
+            effects.triggers_early &= not job["waits_before_trigger"]
+            effects.touched += self._touched(engine.take_spans(job))
+            if self.execution.halted:
+                break
+        self.generation += effects.changed
+        return effects
+
+    def _touched(self, spans: np.ndarray) -> Iterator[Touched]:
+        keys = spans[["region", "use", "is_early"]]
+        for group in np.split(spans, np.flatnonzero(keys[1:] != keys[:-1]) + 1):
+            if len(group) and group["region"][0] != linker.PARAMETERS:
+                region, use, is_early, *_ = group[0].item()
+                rows = np.stack([group["first"], group["end"]], axis=1)
+                yield Touched(self.memory.buffers[region], Use(use), rows, bool(is_early))
+
+    def _pass(self, program: Program, arguments: Sequence[bytes]) -> None:
+        packed = b""
+        for offset, argument in zip(program.parameter_offsets, arguments, strict=True):
+            packed = packed.ljust(offset, b"\0") + argument
+        buffer = self.memory.buffers[linker.PARAMETERS]
+        buffer.size, buffer.data, buffer.state = (
+            len(packed),
+            np.frombuffer(packed, np.uint8),
+            np.zeros(len(packed), np.uint8),
+        )
+
+    def execute(
+        self, program: Program, launch: Launch, blocks: range, **instead: Any
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Run the engine, and return its job and the arrays that the job points to. `instead` sets any field."""
+        execution, settings = self.execution, self.settings
+        sizes = [launch.shared_bytes, *(array.size for array in program.shared[1:])]
+        shared_memory = [np.empty((2, size), np.uint8) for size in sizes]
+        shareds = np.zeros(len(sizes), REGION)
+        for at, (array, held) in enumerate(zip(program.shared, shared_memory, strict=True)):
+            base = SHARED_WINDOW + shared_base(at, array.offset)
+            shareds[at] = (base, sizes[at], held[0].ctypes.data, held[1].ctypes.data, 0, 0, 0, 0, 0, 0)
+        given = dict(zip(LAUNCH_CONSTANTS, (*launch.block, *launch.grid, launch.shared_bytes), strict=True))
+        arrays = {
+            "code": program.code,
+            "constants": np.array([(r, given.get(value, value)) for value, r in program.constants.items()], np.uint64),
+            "globals": self.memory.regions(),
+            "shareds": shareds,
+            "events": np.zeros(_EVENT_ROOM, EVENT),
+            "origins": self._origins,
+            "accesses": np.empty(max(0, settings.accesses - len(execution.accesses)), ACCESS),
+            "prints": np.empty(max(0, settings.prints - len(execution.printed)), PRINT),
+        }
+        arrays |= {name: value for name, value in instead.items() if isinstance(value, np.ndarray)}
+        numbers = {
+            name: getattr(program, name) for name in ("entry", "registers", "frame_bytes", "stack_bytes", "recursive")
+        }
+        numbers |= {"grid": launch.grid, "block": launch.block, "first_block": blocks.start, "block_count": len(blocks)}
+        numbers |= {"thread_limit": settings.threads, "budget": settings.budget - execution.ticks, "patience": PATIENCE}
+        numbers |= {f"{name}_count": len(arrays[f"{name}s"]) for name in ("constant", "global", "shared")}
+        numbers |= {
+            "event_room": _EVENT_ROOM,
+            "access_room": len(arrays["accesses"]),
+            "print_room": len(arrays["prints"]),
+        }
+        watched = [32 * block + warp for block, warp in settings.watched] or [-1]
+        job = np.zeros((), JOB)
+        job["watched"] = watched[0], watched[-1]
+        for name, value in (numbers | {"origin_count": self._origin_count} | instead).items():
+            job[name] = 0 if name in arrays else value
+        for name, table in arrays.items():
+            job[name] = table.ctypes.data
+        self.job = job
+        engine.execute(job)
+        self.job = None
+        if Kind.NO_MEMORY in arrays["events"]["kind"]:
+            raise resources.fault(resources.MEMORY)
+        return job, arrays
+
+    def _account(self, job: np.ndarray, arrays: dict[str, np.ndarray], translator: Translator) -> None:
+        execution, events = self.execution, arrays["events"][: job["event_count"]]
+        for state in range(self._origin_count, job["origin_count"]):
+            execution.origins[state] = translator.incident(self._origins[state], {})
+        self._origin_count = int(job["origin_count"])
+        known = {(old.kind, old.act.site, old.other and old.other.site) for old in execution.incidents}
+        for incident in (translator.incident(event, execution.origins) for event in events):
+            if (incident.kind, incident.act.site, incident.other and incident.other.site) not in known:
+                execution.incidents.append(incident)
+            execution.halted |= incident.kind in HALTS
+        execution.ticks += int(job["ticks"])
+        execution.accesses += filter(None, map(translator.access, arrays["accesses"][: job["access_count"]]))
+        prints = arrays["prints"][: job["print_count"]]
+        execution.unprinted += int(job["print_count"]) - len(prints)
+        for one in prints:
+            execution.printed.append(
+                printing.format_text(self._text_at(int(one["format"])), bytes(one["arguments"]), self._text_at)
+            )
+        regions = arrays["globals"]
+        for at in np.flatnonzero(regions["stores"] + regions["loaded"].sum(axis=1)):
+            traffic = execution.traffic.setdefault(self.memory.buffers[at].name, Traffic())
+            traffic.loaded += regions["loaded"][at]
+            traffic.stores += int(regions["stores"][at])
+            traffic.repeats += int(regions["repeats"][at])
+            traffic.highest = max(traffic.highest, int(regions["highest"][at]))
+
+    def _text_at(self, address: int) -> str:
+        buffer = self.memory.near(address)
+        return buffer.text_at(address) if buffer and buffer.holds(address) else "(null)"

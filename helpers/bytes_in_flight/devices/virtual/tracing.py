@@ -1,0 +1,56 @@
+"""The accesses of one warp, for pictures."""
+
+import dataclasses
+
+from ...catalog.problem import array_labels
+from ...catalog.registry import WARP, Shape
+from ...compiler.recipe import Recipe
+from ...system.errors import InputError, KernelError
+from ...system.language import tr
+from . import wording
+from .device import PATIENCE, Settings
+from .execution import WarpAccess
+from .kernel import VirtualKernel
+from .layout import Kind
+
+MOST_ACCESSES = 20_000
+_USUAL_SHAPE = (1024, 1024)
+
+
+def with_short_names(recipe: Recipe, accesses: list[WarpAccess]) -> list[WarpAccess]:
+    names = dict(
+        zip(array_labels(recipe.op), (array.name for array in (*recipe.op.arrays, recipe.op.output)), strict=True)
+    )
+    return [dataclasses.replace(access, array=names.get(access.array, access.array)) for access in accesses]
+
+
+def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp: int = 0) -> list[WarpAccess]:
+    """Only that block runs, on arrays of ordinary positive values."""
+    sizes = recipe.op.sizes_for(shape or _USUAL_SHAPE)
+    if recipe.op.longest(sizes) > 2**36:
+        raise InputError(tr("That shape is larger than any GPU's memory. Give one of up to 2^36 elements."))
+    settings = Settings(
+        PATIENCE // 3,
+        accesses=MOST_ACCESSES,
+        watched=((block, warp),),
+        blocks=lambda launch: [range(block, min(block + 1, launch.blocks))],
+    )
+    with VirtualKernel(recipe) as kernel:
+        execution = kernel.sample(sizes, settings)
+    stops = [wording.fault_of(incident, recipe.source) for incident in execution.saw(Kind.UNKNOWN)]
+    if faults := [*execution.faults, *stops]:
+        raise KernelError(tr("{name} cannot be drawn.\n{fault}", name=recipe.name, fault=faults[0]))
+    for _, launch in execution.launches[:1]:
+        warps = -(-launch.threads // WARP)
+        if block >= launch.blocks or warp >= warps:
+            raise InputError(
+                tr(
+                    "{name} is launched as {launch}, so its blocks are 0 to {last_block}, and the warps of each are "
+                    "0 to {last_warp}.",
+                    name=recipe.name,
+                    launch=launch,
+                    last_block=launch.blocks - 1,
+                    last_warp=warps - 1,
+                )
+            )
+    return with_short_names(recipe, execution.accesses)

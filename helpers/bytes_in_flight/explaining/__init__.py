@@ -1,1 +1,0 @@
-"""The log reader, GPU facts and the performance model. Nothing here imports torch."""

@@ -1,1 +1,0 @@
-"""The timer and the experiments, live or replayed."""

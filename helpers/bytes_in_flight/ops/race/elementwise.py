@@ -1,0 +1,62 @@
+"""The race of the elementwise ops, in which every contender writes to a given output."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from ... import ops
+from ...catalog.registry import COURSE_OPS, DTYPES, FUSED_OPS, OPS, Dtype, Op, Shape
+from ...devices.course_kernels import kernel
+from ...speed.live import buffers, experiments
+from . import peers
+from .summary import LARGE
+
+MODES = ("stream", "single", "chain")
+PRECISIONS = [DTYPES["f32"], DTYPES["f16"]]
+
+
+def warm(op: Op, dtype: Dtype, sizes: list[int]) -> None:
+    """Fill Inductor's and Triton's caches. Nothing is timed, so many of these can run at once."""
+    contenders = [peers.compiled(op, dtype), *(peers.tritons(op, dtype) if op.name in COURSE_OPS else [])]
+    for n in sizes:
+        (slot,) = buffers.allocate(op, dtype, n, 1)
+        with torch.no_grad():
+            for contender in contenders:
+                contender.bind(slot.inputs, slot.out)()
+    torch.cuda.synchronize()
+
+
+def race(op: Op, dtype: Dtype, shapes: list[Shape]) -> Iterator[tuple[Any, ...]]:
+    field: dict[str, Any] = {name: kernel(op.name, f"{dtype.name}_{name}") for name in ("tuned", "torch")}
+    field["compile"] = peers.compiled(op, dtype)
+    fused = op.name in FUSED_OPS
+    if not fused:
+        field |= {"cub": peers.Cub(op, dtype), "copy": peers.Copy(op, dtype)}
+        tritons = peers.tritons(op, dtype)
+    best_triton: dict[tuple[int, str], peers.Peer] = {}
+    for rows, columns in shapes:
+        n = rows * columns
+        for mode in MODES:
+            if not fused:
+                if (n, mode) not in best_triton:
+                    # A large kernel's time hardly depends on how it is launched, so one trial serves all modes.
+                    trial = best_triton.get((n, MODES[0])) if (rows, columns) == LARGE else None
+                    times = [] if trial else [row["us"] for row in experiments.race(tritons, n, mode)]
+                    best_triton[n, mode] = trial or tritons[times.index(min(times))]
+                field["triton"] = best_triton[n, mode]
+            for name, row in zip(field, experiments.race(list(field.values()), n, mode), strict=True):
+                yield op.name, dtype.name, rows, columns, mode, name, row["us"]
+        torch.cuda.empty_cache()
+
+
+def host_costs() -> Iterator[tuple[Any, ...]]:
+    for name in COURSE_OPS:
+        for dtype in PRECISIONS:
+            inputs = [torch.randn(32, 32, device="cuda", dtype=getattr(torch, dtype.full_name))] * OPS[name].inputs
+            theirs = getattr(torch, name, None) or getattr(F, name)
+            calls = [functools.partial(function, *inputs) for function in (getattr(ops, name), theirs)]
+            for impl, row in zip(("tuned", "torch"), experiments.time_calls(calls, "host"), strict=True):
+                yield name, dtype.name, 32, 32, "host", impl, row["us"]

@@ -1,0 +1,90 @@
+"""The race of sum, transpose, softmax and rms_norm."""
+
+import functools
+import importlib.util
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ... import ops
+from ...catalog.registry import OPS, Dtype, Shape
+from ...devices import tensors
+from ...devices.kernel import Kernel
+from . import before_hopper, calls, peers
+from .calls import Function
+
+EPS = 1e-6
+EAGER: dict[str, Function] = {
+    "sum": lambda x: x.sum(dtype=torch.float32),
+    "transpose": lambda x: x.t().contiguous(),
+    "softmax": lambda x: torch.softmax(x, -1),
+    "rms_norm": lambda x, w: F.rms_norm(x, w.shape, w, EPS),
+}
+_LIGERS_LONGEST_NORM = 65536  # It refuses longer rows.
+
+
+def has_liger() -> bool:
+    return importlib.util.find_spec("liger_kernel") is not None
+
+
+@functools.cache
+def cub_sum(dtype: Dtype) -> Kernel:
+    source = f'#include <cuda_bf16.h>\nusing Element = {dtype.c_type};\n#include "experiments/cub_sum.cu"'
+    return Kernel(source, "sum", dtype.name, name="cub")
+
+
+def _cub(dtype: Dtype) -> Function:
+    def run(x: Tensor) -> Tensor:
+        out = x.new_empty(1, dtype=torch.float32)
+        cub_sum(dtype).bind([x.view(-1)], out)()
+        return out[0]
+
+    return run
+
+
+def _liger(name: str) -> Function:
+    from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+    from liger_kernel.ops.softmax import LigerSoftmaxFunction
+
+    return LigerSoftmaxFunction.apply if name == "softmax" else lambda x, w: LigerRMSNormFunction.apply(x, w, EPS)
+
+
+def _inputs(name: str, dtype: Dtype, shape: Shape) -> Sequence[Tensor]:
+    kind = tensors.torch_dtype(dtype)
+    x = torch.empty(shape, dtype=kind, device="cuda").normal_(0.25, 2)  # A sum near 0 could not be verified.
+    return [x, torch.randn(shape[1], dtype=kind, device="cuda")] if name == "rms_norm" else [x]
+
+
+def _compiled_peers(name: str, shape: Shape) -> dict[str, Function]:
+    field = {"compile": peers.autotuned(EAGER[name])}
+    if has_liger() and (name == "softmax" or (name == "rms_norm" and shape[1] <= _LIGERS_LONGEST_NORM)):
+        field["liger"] = _liger(name)
+    return field
+
+
+def warm(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> None:
+    """Fill Inductor's and Triton's caches. Nothing is timed, so many of these can run at once."""
+    for shape in shapes:
+        for function in _compiled_peers(name, shape).values():
+            function(*_inputs(name, dtype, shape))
+        torch.cuda.empty_cache()
+
+
+def _before_hopper(name: str, *inputs: Tensor) -> Tensor:
+    with before_hopper.forced():
+        return getattr(ops, name)(*inputs)
+
+
+def race(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> Iterator[tuple[Any, ...]]:
+    for shape in shapes:
+        field = {"tuned": getattr(ops, name), "torch": EAGER[name], **_compiled_peers(name, shape)}
+        field |= {"cub": _cub(dtype)} if name == "sum" else {calls.YARDSTICK: lambda x, *_: x.clone()}
+        if torch.cuda.get_device_capability() >= (9, 0):
+            field["before_hopper"] = functools.partial(_before_hopper, name)
+        make = functools.partial(_inputs, name, dtype, shape)
+        for timing in calls.race(name, field, make, OPS[name].bytes_moved(dtype, shape)):
+            yield name, dtype.name, *shape, *timing
+        torch.cuda.empty_cache()

@@ -1,1 +1,0 @@
-"""The lessons' exercises: what each asks for, the verdict on an answer, and which ones the learner has passed."""

@@ -1,0 +1,1 @@
+"""Turn results into text, HTML, JSON and figures. Nothing here measures or judges."""

@@ -1,0 +1,89 @@
+"""Show CUDA source, PTX and SASS."""
+
+import collections
+import functools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..catalog.table import Table
+from ..compiler import machine_code
+from ..compiler.program import Program
+from ..system.errors import InputError
+from ..system.language import later, tr
+from ..system.progress import in_parallel
+
+_PTX_ACCESS = re.compile(r"\b(ld|st)\.(\w+\.)?global")
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str
+    language: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_markdown_(self) -> str:
+        """A fenced block, so the page's own highlighter colours it for the theme in use."""
+        fence = "`" * (1 + max(2, *map(len, re.findall("`*", self.text))))
+        return f"{fence}{self.language}\n{self.text}\n{fence}"
+
+
+def require_program(program: Any) -> Program:
+    if not isinstance(program, Program):
+        raise InputError(
+            tr("{program!r} has no CUDA source here. Give a kernel such as bif.add_f32x4.", program=program)
+        )
+    return program
+
+
+def source(program: Program, part: str = "") -> Listing:
+    """A kernel's file, or with `part`, only its paragraphs that contain that text."""
+    text = require_program(program).source.text.strip()
+    paragraphs = [block for block in re.split(r"\n\n+(?=\S)", text) if part in block]
+    if not paragraphs:
+        raise InputError(
+            tr(
+                "{file} does not contain {part!r}. Leave it out to see the whole file.",
+                file=program.source.name,
+                part=part,
+            )
+        )
+    return Listing("\n\n".join(paragraphs), "c++")  # JupyterLab does not colour "cpp".
+
+
+def ptx(program: Program, arch: int | None = None, *, memory_only: bool = False) -> Listing:
+    """PTX, the portable assembly that nvcc makes first."""
+    lines = require_program(program).machine_code(arch).ptx.splitlines()
+    kept = [line.strip() for line in lines if _PTX_ACCESS.search(line)] if memory_only else lines
+    return Listing("\n".join(line.expandtabs(4) for line in kept if line and not line.startswith("//")), "text")
+
+
+def sass(program: Program, arch: int | None = None, *, memory_only: bool = False, function: str = "") -> Listing:
+    """SASS, the machine code that the GPU runs. `function` picks kernels by a part of their name."""
+    code = require_program(program).machine_code(arch)
+    every = code.instructions(function)
+    lines = [line for line in every if not memory_only or machine_code.parse_access(line)]
+    head = tr(
+        "// {name}, compiled for sm_{arch}: {n} instructions in all",
+        name=function or program.name,
+        arch=code.arch,
+        n=len(every),
+    )
+    return Listing("\n".join([head, *lines]), "text")
+
+
+def memory_instructions(programs: Any, arch: int | None = None) -> Table:
+    """Count each kernel's global loads and stores by width, the tail's included."""
+    listed = [programs] if isinstance(programs, Program) else list(programs)
+    codes = in_parallel(later("Compiling"), [functools.partial(require_program(p).machine_code, arch) for p in listed])
+    rows = []
+    for program, code in zip(listed, codes, strict=True):
+        counts = collections.Counter((access.is_load, access.bits) for access in code.accesses())
+        widths = sorted(counts.items(), reverse=True)
+        row = {"kernel": program.name}
+        for name, is_load in (("loads", True), ("stores", False)):
+            row[name] = ", ".join(f"{n} × {bits}-bit" for (load, bits), n in widths if load == is_load)
+        rows.append(row)
+    return Table.of(rows, f"Read from the machine code for sm_{codes[0].arch}" if codes else "")

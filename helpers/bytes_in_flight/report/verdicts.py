@@ -1,0 +1,170 @@
+"""Sentences that say who won. They come from the data, so they hold on any GPU."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ..catalog.results import MODEL_ERROR, SMALLEST_DIFFERENCE, UNKNOWN_NOISE, Note, compare
+from ..catalog.table import captioned, estimated, format_value, require_columns, source_of
+from ..system.errors import InputError, unknown
+from ..system.language import later, sentences, tr
+
+_SAME_CASE = ("gpu", "op", "shape", "mode", "memory")
+
+
+@dataclass(frozen=True)
+class _Duel:
+    case: str
+    us: float
+    baseline_us: float
+    noise: float
+    is_estimate: bool
+
+    @property
+    def speedup(self) -> float:
+        return self.baseline_us / self.us
+
+    @property
+    def outcome(self) -> str:
+        return compare(self.speedup, self.noise, self.is_estimate)
+
+
+def _duels(results: pd.DataFrame, variant: str, baseline: str) -> Iterator[_Duel]:
+    require_columns(results, "variant", "us")
+    frame = pd.DataFrame(results)
+    for name in (variant, baseline):
+        if name not in set(frame["variant"]):
+            raise unknown(later("variant"), name, map(str, frame["variant"].unique()))
+    frame = frame.assign(is_estimate=estimated(results))[frame["variant"].isin([variant, baseline])]
+    keys = [key for key in _SAME_CASE if key in frame]
+    for extra in ("block", "blocks_per_sm"):
+        if extra in frame and frame.duplicated([*keys, "variant"]).any():
+            keys.append(extra)
+    varying = [key for key in keys if frame[key].nunique() > 1]
+    keys += ["is_estimate"] * (frame["is_estimate"].nunique() > 1)
+    for _, case in frame.groupby(keys, sort=False, dropna=False) if keys else [(None, frame)]:
+        ours, theirs = (case[case["variant"] == name] for name in (variant, baseline))
+        if len(ours) and len(theirs):
+            one, other = ours.iloc[0], theirs.iloc[0]
+            name = " ".join(captioned(one[key], key) for key in varying or {"shape"} & set(keys))
+            noise = one["spread"] + other["spread"] if "spread" in frame else UNKNOWN_NOISE
+            yield _Duel(name, one["us"], other["us"], noise, bool(one["is_estimate"]))
+
+
+def _with_its_launch(results: pd.DataFrame, name: str, other: str) -> str:
+    """Where two variants were launched differently, each one's name says how."""
+    own, theirs = (results[results["variant"] == one] for one in (name, other))
+    if "block" in results and own["block"].nunique() == theirs["block"].nunique() == 1:
+        mine, others = (rows["block"].dropna().iloc[0] for rows in (own, theirs))
+        if mine != others and format_value(mine) not in name:
+            return tr("{name} ({launch})", name=name, launch=captioned(mine, "block"))
+    return name
+
+
+def _comparable(results: pd.DataFrame, variant: str, baseline: str) -> list[_Duel]:
+    """Measurements, if there are any to compare."""
+    duels = list(_duels(results, variant, baseline))
+    if not duels and estimated(results).nunique() > 1:
+        raise InputError(
+            tr(
+                "Of {variant} and {baseline}, one was measured and one estimated, so they cannot be compared. "
+                "Benchmark them in one call, which estimates both.",
+                variant=variant,
+                baseline=baseline,
+            )
+        )
+    if not duels:
+        raise InputError(
+            tr(
+                "{variant} and {baseline} never ran the same case. Benchmark them together.",
+                variant=variant,
+                baseline=baseline,
+            )
+        )
+    return [duel for duel in duels if not duel.is_estimate] or duels
+
+
+def headline(results: pd.DataFrame, variant: str, baseline: str) -> str:
+    """The short form, for a figure's title."""
+    duels = _comparable(results, variant, baseline)
+    names = {
+        "variant": _with_its_launch(results, variant, baseline),
+        "baseline": _with_its_launch(results, baseline, variant),
+    }
+    if all(duel.outcome == "tie" for duel in duels):
+        return tr(
+            "{variant} ties with {baseline} in all {n} cases" if len(duels) > 1 else "{variant} ties with {baseline}",
+            n=len(duels),
+            **names,
+        )
+    if all(duel.outcome == "undecided" for duel in duels):
+        return tr(
+            "ESTIMATE: {variant} against {baseline} is undecided in all {n} cases"
+            if len(duels) > 1
+            else "ESTIMATE: {variant} against {baseline} is undecided",
+            n=len(duels),
+            **names,
+        )
+    low, high = (f"{pick(duel.speedup for duel in duels):.2f}×" for pick in (min, max))
+    return tr(
+        "ESTIMATE: {variant} should run at about {speedup} the speed of {baseline}"
+        if duels[0].is_estimate
+        else "{variant} runs at {speedup} the speed of {baseline}",
+        speedup=low if low == high else tr("{low} to {high}", low=low, high=high),
+        **names,
+    )
+
+
+def _of_one_case(claim: str, duel: _Duel) -> str:
+    if duel.is_estimate:
+        margin = tr(
+            "within the model's {error:.0%} margin of error"
+            if duel.outcome == "undecided"
+            else "beyond the model's {error:.0%} margin of error",
+            error=MODEL_ERROR,
+        )
+    else:
+        margin = tr(
+            "within the {noise:.0%} noise margin" if duel.outcome == "tie" else "beyond the {noise:.0%} noise margin",
+            noise=max(SMALLEST_DIFFERENCE, duel.noise),
+        )
+    return tr(
+        "{claim} at {case}: {us} µs against {baseline_us}, {margin}."
+        if duel.case
+        else "{claim}: {us} µs against {baseline_us}, {margin}.",
+        claim=claim,
+        case=duel.case,
+        us=format_value(duel.us),
+        baseline_us=format_value(duel.baseline_us),
+        margin=margin,
+    )
+
+
+def _of_several_cases(claim: str, duels: list[_Duel]) -> str:
+    outcomes = [duel.outcome for duel in duels]
+    if set(outcomes) == {"tie"}:
+        return tr("{claim}.", claim=claim)
+    if set(outcomes) == {"undecided"}:
+        return tr(
+            "{claim}: they differ by less than the model's {error:.0%} margin of error.", claim=claim, error=MODEL_ERROR
+        )
+    wins, losses = outcomes.count("faster"), outcomes.count("slower")
+    score = tr(
+        "Of {n} cases it wins {wins}, is undecided in {even} and loses {losses}."
+        if duels[0].is_estimate
+        else "Of {n} cases it wins {wins}, ties {even} and loses {losses}.",
+        n=len(duels),
+        wins=wins,
+        even=len(duels) - wins - losses,
+        losses=losses,
+    )
+    best = tr("Its best is {case}.", case=max(duels, key=lambda duel: duel.speedup).case) if wins else ""
+    return sentences(tr("{claim}.", claim=claim), score, best)
+
+
+def verdict(results: pd.DataFrame, variant: str, baseline: str) -> Note:
+    """Say whether `variant` beats `baseline`, by how much, and whether that exceeds the noise."""
+    claim, duels = headline(results, variant, baseline), _comparable(results, variant, baseline)
+    text = _of_one_case(claim, duels[0]) if len(duels) == 1 else _of_several_cases(claim, duels)
+    return Note(text, source_of(results[estimated(results) == duels[0].is_estimate]))

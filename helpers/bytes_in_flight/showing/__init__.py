@@ -1,1 +1,0 @@
-"""Turn results into figures, tables and sentences. Nothing here measures."""

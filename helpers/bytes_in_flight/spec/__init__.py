@@ -1,1 +1,0 @@
-"""Plain data: ops, dtypes, kernels and results."""

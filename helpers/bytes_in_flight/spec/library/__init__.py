@@ -1,1 +1,0 @@
-"""The course's ops, a family to a file. catalog.py gathers them."""

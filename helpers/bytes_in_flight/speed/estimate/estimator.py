@@ -1,0 +1,107 @@
+"""Estimate one kernel at any shape, on any card."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...catalog.cards import Card
+from ...catalog.registry import Shape, shape_name
+from ...compiler.ptx import Unreadable
+from ...compiler.recipe import Recipe
+from ...devices import guessing
+from ...devices.virtual.kernel import VirtualKernel, compiled_for
+from ...system import progress
+from ...system.errors import InputError, NeedsGPU
+from ...system.language import tr, translated
+from . import advice, lines, timing, verifying
+from .hardware import Fitted, Hardware
+from .lines import Costs
+from .observing import Observation, observe
+from .timing import Timing
+
+
+@dataclass(frozen=True)
+class Estimate:
+    us: float
+    timings: list[Timing]
+    lines: dict[int | None, Costs]
+    observation: Observation
+
+    @property
+    def slowest(self) -> int:
+        return max(range(len(self.timings)), key=lambda at: self.timings[at].us)
+
+    @property
+    def advice(self) -> str:
+        return advice.advise(self.lines, self.observation.launches[self.slowest], self.timings[self.slowest])
+
+
+def timed(
+    seen: Observation, card: Card, at_most: int | None = None, is_warm: bool = False, fitted: Fitted | None = None
+) -> tuple[float, list[Timing]]:
+    hardware = Hardware(card, fitted)
+    timings = [timing.of(one, hardware, at_most, is_warm) for one in seen.launches]
+    copying = sum(hardware.fitted.launch_us + hardware.dram_us(*moved) for moved in seen.copies)
+    return copying + sum(one.us for one in timings), timings
+
+
+def _require_room(recipe: Recipe, shape: Shape, card: Card) -> None:
+    needed = recipe.op.bytes_moved(recipe.dtype, shape)
+    if recipe.entry.overwritten:
+        needed -= recipe.op.output.count(recipe.op.sizes_for(shape)) * recipe.dtype.size
+    if card.memory_gib and needed > card.memory_gib * 2**30:
+        raise InputError(
+            tr(
+                "At {shape} the arrays take {needed:,.1f} GiB, and the {card} has {memory:,.0f}. Use a smaller shape.",
+                shape=shape_name(shape),
+                needed=needed / 2**30,
+                card=translated(card.name),
+                memory=card.memory_gib,
+            )
+        )
+
+
+class Estimator:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.compiled = recipe, compiled_for(recipe)
+        self._verified: dict[Shape, bool] = {}
+
+    @contextlib.contextmanager
+    def _kernel(self) -> Iterator[VirtualKernel]:
+        try:
+            with progress.in_background(lambda: self.compiled.traced_listing) as listing:
+                with VirtualKernel(self.recipe, self.compiled) as kernel:
+                    if not kernel.plan_is_sound:
+                        raise InputError(
+                            tr("{name}: {reason}", name=self.recipe.name, reason=guessing.no_sound_launch(self.recipe))
+                        )
+                    yield kernel
+                listing.exception()  # Let it finish, for the next use. Whoever reads it meets its error.
+        except Unreadable as what:
+            raise NeedsGPU(
+                tr("Only a GPU can time {name}: the virtual GPU cannot read {what}.", name=self.recipe.name, what=what)
+            ) from None
+
+    def verify(self, shape: Shape, card: Card) -> str:
+        """Raises WrongKernel if it is wrong at this shape. Returns a warning if its answers could not be checked."""
+        _require_room(self.recipe, shape, card)
+        if shape not in self._verified:
+            with self._kernel() as kernel:
+                self._verified[shape] = verifying.verify(kernel, shape)
+        if self._verified[shape]:
+            return ""
+        return tr(
+            "The virtual GPU could not check {name}'s answers at {shape}, or at a smaller shape of its kind.",
+            name=self.recipe.name,
+            shape=shape_name(shape),
+        )
+
+    def observe(self, shape: Shape, card: Card) -> Observation:
+        with self._kernel() as kernel:
+            kernel.sizes_for(shape)
+            return observe(kernel, shape, card.sms)
+
+    def estimate(self, shape: Shape, card: Card, is_warm: bool = False) -> Estimate:
+        seen = self.observe(shape, card)
+        us, timings = timed(seen, card, self.recipe.blocks_per_sm, is_warm)
+        return Estimate(us, timings, lines.by_line(seen.launches, timings, self.compiled.line_of), seen)

@@ -1,0 +1,168 @@
+"""The counts that a speed goal can be set on. They come from the compiled code, so no machine or noise alters them."""
+
+import collections
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...catalog.cards import Card
+from ...catalog.registry import SECTOR_BYTES, WARP, Shape
+from ...devices.virtual.layout import Touch
+from ...system.language import later, tr
+from .estimator import Estimator
+from .requests import Requests
+
+_IN_DOUBLE = re.compile(r"^D(ADD|MUL|FMA|SETP)|F64")
+Column = Callable[[Requests], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Count:
+    value: float
+    cause: str = ""  # A sentence on where most of the cost lies.
+
+
+class Counter:
+    """One kernel at one shape, on one card."""
+
+    def __init__(self, estimator: Estimator, shape: Shape, card: Card) -> None:
+        op, self.card = estimator.recipe.op, card
+        self.estimate, self._line_of = estimator.estimate(shape, card), estimator.compiled.line_of
+        self._elements = math.prod(op.sizes_for(shape).values())
+        self._least_bytes = op.bytes_moved(estimator.recipe.dtype, shape)
+
+    def _summed(self, column: Column, touch: Touch | None = None, shared: bool = False) -> tuple[float, str]:
+        """The total over large arrays, or over shared memory, and the line that has most of it."""
+        by_line: dict[int | None, float] = {None: 0.0}
+        for seen in self.estimate.observation.launches:
+            r = seen.requests
+            chosen = r.is_shared if shared else seen.on_large_arrays(self._least_bytes)
+            amounts = r.weight * column(r) * chosen * (True if touch is None else r.touch == touch)
+            for site, amount in zip(r.site.tolist(), amounts.tolist(), strict=True):
+                line = self._line_of(site)
+                by_line[line] = by_line.get(line, 0) + amount
+        worst = max(by_line, key=by_line.__getitem__)
+        return sum(by_line.values()), tr("line {line}", line=worst) if worst else tr("the kernel")
+
+    def _share(self, good: Column, whole: Column, causes: dict[Touch, str]) -> Count:
+        """Of the loads or of the stores, whichever is lower."""
+        counts = [Count(1)]
+        for touch, cause in causes.items():
+            if total := self._summed(whole, touch)[0]:
+                bad, where = self._summed(lambda r: whole(r) - good(r), touch)
+                counts.append(Count(1 - bad / total, tr(cause, where=where)))
+        return min(counts, key=lambda count: count.value)
+
+    def sector_use(self) -> Count:
+        causes = {
+            Touch.LOAD: later("In the loads of {where}, neighbouring threads do not touch neighbouring bytes."),
+            Touch.STORE: later("In the stores of {where}, neighbouring threads do not touch neighbouring bytes."),
+        }
+        return self._share(lambda r: r.used, lambda r: r.sectors * SECTOR_BYTES, causes)
+
+    def wide_share(self) -> Count:
+        causes = {
+            Touch.LOAD: later("The loads of {where} are narrow."),
+            Touch.STORE: later("The stores of {where} are narrow."),
+        }
+        return self._share(lambda r: r.used * (r.width >= 16), lambda r: r.used, causes)
+
+    def traffic(self) -> Count:
+        loaded, moved = (self._summed(lambda r: r.used, touch)[0] for touch in (Touch.LOAD, None))
+        copied = sum(map(sum, self.estimate.observation.copies))
+        cause = tr(
+            "It loads {loaded:,.0f} MB and stores {stored:,.0f}.",
+            loaded=loaded / 1e6,
+            stored=(moved - loaded) / 1e6,
+        )
+        return Count((moved + copied) / self._least_bytes, cause)
+
+    def bank_passes(self) -> Count:
+        fewest, _ = self._summed(lambda r: r.fewest_wavefronts, shared=True)
+        more, where = self._summed(lambda r: r.wavefronts - r.fewest_wavefronts, shared=True)
+        return Count(
+            1 + more / max(1, fewest),
+            tr("In {where}, threads of a warp want different words of one bank.", where=where),
+        )
+
+    def elements_per_atomic(self) -> Count:
+        atomics = {"global": 0.0, "shared": 0.0}
+        for seen in self.estimate.observation.launches:
+            r = seen.requests
+            lanes = r.weight * (r.touch == Touch.ATOMIC) * r.alike * r.used / r.width
+            atomics["global"] += float(lanes @ ~r.is_shared)
+            atomics["shared"] += float(lanes @ r.is_shared)
+        cause = tr(
+            "It makes {in_global:,.0f} atomics in global memory and {in_shared:,.0f} in shared.",
+            in_global=atomics["global"],
+            in_shared=atomics["shared"],
+        )
+        return Count(self._elements / max(1, sum(atomics.values())), cause)
+
+    def instructions(self) -> Count:
+        counts = {line: costs.instructions for line, costs in self.estimate.lines.items()}
+        worst, total = max(counts, key=counts.__getitem__), sum(counts.values())
+        cause = tr("Line {line} runs {share:.0%} of them.", line=worst, share=counts[worst] / total) if worst else ""
+        return Count(WARP * total / self._elements, cause)
+
+    def doubles(self) -> Count:
+        by_line: dict[int | None, float] = collections.defaultdict(float, {None: 0})
+        for seen in self.estimate.observation.launches:
+            for (site, opcode), count in seen.instructions.items():
+                by_line[self._line_of(site)] += count * bool(_IN_DOUBLE.search(opcode))
+        worst = max(by_line, key=by_line.__getitem__)
+        cause = tr("Line {line} computes in double.", line=worst) if worst else ""
+        return Count(math.ceil(WARP * sum(by_line.values()) / self._elements), cause)
+
+    def in_flight_kib(self) -> Count:
+        at = self.estimate.slowest
+        timing, launch = self.estimate.timings[at], self.estimate.observation.launches[at].launch
+        warps = min(timing.occupancy.room, launch.blocks / self.card.sms) * math.ceil(launch.threads / WARP)
+        cause = tr(
+            "An SM holds {warps:.2g} warps, and each has {in_flight:,.0f} bytes in flight.",
+            warps=warps,
+            in_flight=timing.bytes_in_flight,
+        )
+        return Count(warps * timing.bytes_in_flight / 1024, cause)
+
+    def of_ceiling(self) -> Count:
+        ceiling = self.card.peak_gb_per_s * self.card.achievable
+        return Count(self._least_bytes / self.estimate.us / 1e3 / ceiling, self.estimate.advice)
+
+
+@dataclass(frozen=True)
+class Measure:
+    count: Callable[[Counter], Count]
+    goal: str  # With a place for the bound.
+    style: str  # How a value is written.
+    less_is_better: bool = False
+
+
+MEASURES = {
+    "sector_use": Measure(Counter.sector_use, later("Use at least {} of each sector"), "{:.0%}"),
+    "wide_share": Measure(
+        Counter.wide_share, later("Use 128-bit accesses for {} of the loads' bytes, and of the stores'"), "{:.0%}"
+    ),
+    "traffic": Measure(
+        Counter.traffic, later("Load and store at most {} the bytes that the op needs"), "{:.2f}×", True
+    ),
+    "bank_passes": Measure(
+        Counter.bank_passes, later("Make at most {} the fewest passes of the banks"), "{:.1f}×", True
+    ),
+    "elements_per_atomic": Measure(
+        Counter.elements_per_atomic, later("Add up at least {} elements for each atomic"), "{:,.0f}"
+    ),
+    "instructions": Measure(
+        Counter.instructions, later("Run at most {} instructions for each element"), "{:,.0f}", True
+    ),
+    "doubles": Measure(
+        Counter.doubles, later("Run at most {} instructions in double for each element"), "{:,.0f}", True
+    ),
+    "in_flight_kib": Measure(
+        Counter.in_flight_kib, later("Keep at least {} in flight on each SM, on average"), "{:,.0f} KiB"
+    ),
+    "of_ceiling": Measure(Counter.of_ceiling, later("Reach an estimated {} of the H100's ceiling"), "{:.0%}"),
+}

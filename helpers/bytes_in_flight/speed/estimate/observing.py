@@ -1,0 +1,94 @@
+"""Run a sample of a kernel, and keep what is the same on every card."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...catalog.launch import Launch
+from ...catalog.registry import Shape, shape_name
+from ...compiler.ptx import plain_name
+from ...devices.virtual.device import Settings
+from ...devices.virtual.kernel import VirtualKernel
+from ...system.errors import KernelError, NeedsGPU
+from ...system.language import tr
+from . import caches, requests, sass, schedule
+from .sampling import Sample, Sampler
+
+_VALUES = (-3.0, 3.0)  # Of both signs, so that warps split where they would on real data.
+_SMALL = 64  # Times fewer bytes than the whole, as a bias has.
+
+
+@dataclass(frozen=True)
+class Observed:
+    """One launch."""
+
+    name: str
+    code: str  # A digest of it.
+    launch: Launch
+    registers: int
+    static_shared_bytes: int
+    sizes: np.ndarray
+    requests: requests.Requests
+    instructions: dict[tuple[int, str], float]
+    plan: schedule.Plan  # Of the sample's busiest block, as `reuse` is.
+    reuse: caches.Reuse
+    busy_share: float  # The mean block's work over that block's.
+    idle_share: float  # Of the blocks: those that touch no array.
+
+    def on_large_arrays(self, whole_bytes: float) -> np.ndarray:
+        """Marks the requests to global memory, but for those to an array so small that it stays in the caches."""
+        return ~self.requests.is_shared & (self.sizes[self.requests.array] * _SMALL >= whole_bytes)
+
+
+@dataclass(frozen=True)
+class Observation:
+    launches: list[Observed]
+    copies: list[tuple[int, int]]
+
+
+def _observed(kernel: VirtualKernel, sample: Sample) -> Observed:
+    name = sample.program.function.name
+    code = sass.read(kernel.compiled.traced_listing, kernel.compiled.module, name)
+    (asked, log), count, visits = requests.of(sample, code), len(sample.stands_for), sample.visits
+    work = np.bincount(log["block"], log["weight"], count) + np.bincount(visits["block"], visits["weight"], count) / 8
+    busiest = int(work.argmax())
+    plan = schedule.Plan(sample, code, busiest)
+    return Observed(
+        name=plain_name(name),
+        code=code.digest,
+        launch=sample.launch,
+        registers=kernel.device.registers(name),
+        static_shared_bytes=sample.program.static_shared_bytes,
+        sizes=sample.sizes,
+        requests=asked,
+        instructions=plan.executed(sample),
+        plan=plan,
+        reuse=caches.reuse(log[log["block"] == busiest], code.bursts),
+        busy_share=float(np.average(work, weights=sample.stands_for) / work[busiest]),
+        idle_share=float(np.average(np.bincount(log["block"], minlength=count) == 0, weights=sample.stands_for)),
+    )
+
+
+def observe(kernel: VirtualKernel, shape: Shape, sms: int) -> Observation:
+    sampler, name, op = Sampler(), kernel.recipe.name, kernel.op
+    execution = kernel.sample(op.sizes_for(shape), Settings(sampler=sampler, sms=sms, prints=0), _VALUES)
+    for fault in execution.faults:
+        if fault.kind == "unsupported":
+            raise NeedsGPU(
+                tr(
+                    "Only a GPU can time {name} at {shape}: {reason}",
+                    name=name,
+                    shape=shape_name(shape),
+                    reason=fault.message,
+                )
+            )
+        raise KernelError(tr("{name} cannot run at {shape}.\n{fault}", name=name, shape=shape_name(shape), fault=fault))
+    if not sampler.samples:
+        raise NeedsGPU(
+            tr(
+                "{name} launches no kernel at {shape}, so there is none to estimate.",
+                name=name,
+                shape=shape_name(shape),
+            )
+        )
+    return Observation([_observed(kernel, sample) for sample in sampler.samples], execution.copies)

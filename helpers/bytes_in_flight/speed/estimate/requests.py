@@ -1,0 +1,101 @@
+"""What each of a warp's loads, stores and atomics asks of the memory system."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...catalog.registry import SECTOR_BYTES, WARP
+from ...devices.virtual.banks import BANK_BYTES, BANKS, lanes_at_once
+from ...devices.virtual.layout import GLOBAL_SPACING, GLOBAL_WINDOW, SHARED_WINDOW, Touch
+from .sampling import Sample
+from .sass import Code
+
+LINE_BYTES = 128
+_LANES = np.arange(WARP)
+
+
+@dataclass(frozen=True)
+class Requests:
+    """A row for each kind of request."""
+
+    weight: np.ndarray  # How many the whole launch makes.
+    site: np.ndarray
+    touch: np.ndarray
+    array: np.ndarray  # 0 for shared memory.
+    width: np.ndarray
+    used: np.ndarray  # Bytes.
+    sectors: np.ndarray
+    lines: np.ndarray
+    wavefronts: np.ndarray
+    fewest_wavefronts: np.ndarray  # With no bank conflicts.
+    alike: np.ndarray  # How many lanes share an address.
+
+    @property
+    def is_shared(self) -> np.ndarray:
+        return np.equal(self.array, 0)
+
+
+def merged(weights: np.ndarray, *columns: np.ndarray) -> list[np.ndarray]:
+    """The total weight of each distinct row, and then those rows' columns."""
+    mixers = np.random.default_rng(1).integers(2**62, size=len(columns))
+    keys = sum(column.astype(np.int64) * mixer for column, mixer in zip(columns, mixers, strict=True))
+    _, examples, kind = np.unique(keys, return_index=True, return_inverse=True)
+    return [np.bincount(kind, weights), *(column[examples] for column in columns)]
+
+
+def first_of_each(ordered: np.ndarray) -> np.ndarray:
+    """Marks where each row, which is sorted, takes a new value."""
+    marks = np.ones(ordered.shape, bool)
+    marks[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    return marks
+
+
+def _passes(units: np.ndarray, active: np.ndarray, banks: int, lanes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Serving `lanes` lanes at a time from so many banks: the passes that it takes, and those with no conflicts."""
+    ordered = np.sort(np.where(active, units, -1).reshape(-1, lanes), axis=1)
+    row, column = np.nonzero(first_of_each(ordered) & (ordered >= 0))
+    wanted = np.bincount(row * banks + ordered[row, column] % banks, minlength=len(ordered) * banks)
+    passes = wanted.reshape(len(units), -1, banks).max(axis=2)
+    return passes.sum(axis=1), (passes > 0).sum(axis=1)
+
+
+def _wavefronts(address: np.ndarray, active: np.ndarray, width: int) -> np.ndarray:
+    unit, together = max(width, BANK_BYTES), lanes_at_once(address, active, width)
+    found = np.zeros((2, len(address)), np.int64)
+    for lanes in np.unique(together):
+        rows = together == lanes
+        found[:, rows] = _passes(address[rows] // unit, active[rows], BANKS * BANK_BYTES // unit, int(lanes))
+    return found
+
+
+def _costs(address: np.ndarray, active: np.ndarray, width: np.ndarray) -> list[np.ndarray]:
+    ordered = np.sort(address, axis=1)
+    counts = [first_of_each(ordered // size).sum(axis=1) for size in (1, SECTOR_BYTES, LINE_BYTES)]
+    wavefronts = np.zeros((2, len(address)), np.int64)
+    for size in np.unique(width):
+        wavefronts[:, width == size] = _wavefronts(address[width == size], active[width == size], int(size))
+    return [counts[0] * width, *counts[1:], *wavefronts, -(-active.sum(axis=1) // counts[0])]
+
+
+def of(sample: Sample, code: Code) -> tuple[Requests, np.ndarray]:
+    """Also gives the sample's accesses to global memory as the machine code makes them. Idle lanes repeat another."""
+    log = sample.accesses
+    widest = np.zeros(log["site"].max(initial=0) + 1, np.int64)
+    for site, instructions in code.memory.items():
+        widest[site : site + 1] = max(one.width for one in instructions)
+    active = (log["lanes"][:, None] >> _LANES & 1).astype(bool)
+    first = log["address"][np.arange(len(log)), active.argmax(axis=1)]
+    array = np.where(first >> 56 == GLOBAL_WINDOW >> 56, first - GLOBAL_WINDOW >> GLOBAL_SPACING, 0)
+    is_shared = first >> 56 == SHARED_WINDOW >> 56
+    kept = (widest[log["site"]] > 0) & (is_shared | ((array > 0) & (array < len(sample.sizes))))
+    log, active, first, array, is_shared = (column[kept] for column in (log, active, first, array, is_shared))
+    width = np.where(log["touch"] == Touch.ATOMIC, log["width"], np.maximum(widest[log["site"]], log["width"]))
+    address = np.where(active, log["address"], first[:, None]) & -width[:, None]
+    # Most requests repeat a few patterns, whose costs are worked out once.
+    mixers = np.random.default_rng(0).integers(2**62, size=WARP + 2)
+    patterns = (address - (first & -LINE_BYTES)[:, None]) @ mixers[2:] + log["lanes"] * mixers[0] + width * mixers[1]
+    _, examples, pattern = np.unique(patterns, return_index=True, return_inverse=True)
+    costs = (column[pattern] for column in _costs(address[examples], active[examples], width[examples]))
+    weight = log["weight"] * sample.stands_for[log["block"]]
+    log["address"] = address
+    return Requests(*merged(weight, log["site"], log["touch"], array, width, *costs)), log[~is_shared]

@@ -1,0 +1,117 @@
+"""Run a few of a launch's blocks, chosen so that they can stand for all."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...catalog.launch import Launch, Triple
+from ...compiler.ptx import plain_name
+from ...devices.virtual.decoding import loops
+from ...devices.virtual.decoding.linker import Program
+from ...devices.virtual.device import HALTS, Device
+from ...devices.virtual.layout import ACCESS, VISIT
+from ...system.language import tr
+
+_MOST_BLOCKS = 128
+_WANTED_TICKS, _WANTED_ACCESSES = 15 * 10**7, 60_000
+_MOST_TICKS, _MOST_ACCESSES, _MOST_VISITS = 2 * 10**9, 600_000, 3_000_000
+_MOST_LAUNCHES = 64
+_RESIDUES = 16  # Blocks this far apart find their data aligned alike, whatever its stride.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`block` in the records counts through the sample. Their weights allow for skipped laps, and not for blocks."""
+
+    program: Program
+    launch: Launch
+    stands_for: np.ndarray  # How many blocks each one stands for.
+    visits: np.ndarray
+    accesses: np.ndarray
+    sizes: np.ndarray  # Of the global arrays, in bytes.
+
+
+def _spread(sides: list[int], count: int) -> list[tuple[int, ...]]:
+    """About `count` points of a box, even along each side, and even in their remainders."""
+    if math.prod(sides) <= count:
+        return list(itertools.product(*map(range, sides)))
+    period = min(_RESIDUES, count)
+    points = []
+    for number in range(count):
+        point, long_sides = [], 0
+        for side in sides:
+            place = int((number * (1, 49, 75)[long_sides] % count + 0.5) * side / count)
+            if side >= 4 * period:
+                remainder = (number + long_sides * (number // period)) % period
+                place += remainder - place % period
+                place -= period * (place >= side)
+            point.append(place)
+            long_sides += side > 1
+        points.append(tuple(point))
+    return points
+
+
+def choose(grid: Triple, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Blocks, and how many each stands for. The last along each side may be ragged, so those are sampled apart."""
+    numbers, weights = [], []
+    for at_edge in itertools.product(*([False, True] if side > 1 else [True] for side in grid)):
+        sides = [1 if edge else side - 1 for side, edge in zip(grid, at_edge, strict=True)]
+        share = math.prod(sides) / math.prod(grid)
+        points = _spread(sides, 1 << int(math.log2(max(1, min(count, 4 * share * count)))))
+        for point in points:
+            x, y, z = (side - 1 if edge else at for at, side, edge in zip(point, grid, at_edge, strict=True))
+            numbers.append(x + grid[0] * (y + grid[1] * z))
+        weights += [math.prod(sides) / len(points)] * len(points)
+    return np.array(numbers, np.int64), np.array(weights)
+
+
+@dataclass
+class Sampler:
+    samples: list[Sample] = field(default_factory=list)
+
+    def __call__(self, device: Device, program: Program, launch: Launch) -> None:
+        if len(self.samples) == _MOST_LAUNCHES:
+            return device.give_up(tr("it makes more than {most} launches.", most=_MOST_LAUNCHES))
+        marked = loops.find(program)
+        if marked.takes_tickets:
+            return device.give_up(
+                tr("it hands out work through an atomic counter, so a sample of its blocks says nothing.")
+            )
+
+        def run(blocks: np.ndarray, stands_for: np.ndarray) -> tuple[Sample | None, int]:
+            job, arrays = device.execute(
+                program,
+                launch,
+                range(len(blocks)),
+                sampled=blocks,
+                code=marked.code,
+                loops=marked.table,
+                loop_registers=marked.registers,
+                loop_count=len(marked.table),
+                margin_count=marked.margins,
+                accesses=np.empty(_MOST_ACCESSES, ACCESS),
+                visits=np.empty(_MOST_VISITS, VISIT),
+                visit_room=_MOST_VISITS,
+                budget=_MOST_TICKS,
+            )
+            if np.isin(arrays["events"]["kind"], list(HALTS)).any():
+                device.give_up(
+                    tr(
+                        "a few blocks of {name}{launch} do not finish by themselves. They may wait for other blocks, "
+                        "or run a long loop whose length depends on the data. bif.check tells whether it is endless.",
+                        name=plain_name(program.function.name),
+                        launch=launch,
+                    )
+                )
+                return None, 0
+            visits, accesses = arrays["visits"][: job["visit_count"]], arrays["accesses"][: job["access_count"]]
+            return Sample(program, launch, stands_for, visits, accesses, arrays["globals"]["size"]), int(job["ticks"])
+
+        first, ticks = run(np.zeros(1, np.int64), np.ones(1))
+        if first and launch.blocks > 1:
+            affordable = min(_MOST_BLOCKS, _WANTED_TICKS // ticks, _WANTED_ACCESSES // max(1, len(first.accesses)))
+            first, _ = run(*choose(launch.grid, max(1, affordable)))
+        if first:
+            self.samples.append(first)

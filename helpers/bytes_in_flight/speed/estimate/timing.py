@@ -1,0 +1,190 @@
+"""A launch's time on a card: how long each unit is busy, how long its blocks wait, and how those combine."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...catalog.registry import SECTOR_BYTES, WARP
+from ...devices.virtual.layout import Touch
+from ...system.language import later
+from . import caches, occupancy, schedule
+from .hardware import Hardware
+from .observing import Observed
+from .occupancy import Occupancy
+from .requests import LINE_BYTES, Requests
+
+_SCHEDULERS, _TAGS_IN_A_CYCLE = 4, 4
+_NEAR = 1.12
+_MOST_ROUTES, _LEAST_L1_BYTES = 6, 8 * 1024
+_KEPT_WARM = 0.7  # Arrays stay in L2 between launches up to this share of it, as in lesson 2's recorded sweep.
+
+
+@dataclass(frozen=True)
+class Timing:
+    us: float
+    limits: dict[str, float]  # The µs that it would take if each were the only one.
+    occupancy: Occupancy
+    in_flight: dict[int, int]
+    bytes_in_flight: float  # From a warp, while it waits for memory.
+    waiting_share: float  # Of a block's life.
+    uses_double: bool  # For a good part of its arithmetic.
+    dram_read_bytes: float
+    dram_bytes: float
+    reread_bytes: float  # Of those, what was read before and has been evicted since.
+
+    @property
+    def limit(self) -> str:
+        """Where DRAM has time to spare, whatever keeps it waiting is the limit, though that alone would take less."""
+        others = dict(self.limits)
+        dram = others.pop("DRAM bandwidth")
+        rival = max(others, key=others.__getitem__)
+        has_slack = self.us - others["launch overhead"] > _NEAR * dram
+        is_held_up = has_slack and others[rival] > dram * (0.5 if rival == "latency" else 0.75)
+        return rival if is_held_up or others[rival] > dram else "DRAM bandwidth"
+
+
+def norm(values: Iterable[float], p: float) -> float:
+    return float(sum(value**p for value in values) ** (1 / p))
+
+
+def _l1_cycles(seen: Observed, past_l1: np.ndarray, hardware: Hardware) -> np.ndarray:
+    """For each request. L1 and shared memory are one unit, with the same banks."""
+    r, probe = seen.requests, hardware.probe
+    cycles = np.maximum(r.wavefronts, r.lines / _TAGS_IN_A_CYCLE)
+    loading = np.maximum(cycles, past_l1 * r.lines * hardware.fitted.l1_fill_cycles)
+    storing = np.maximum(r.lines * probe["sm_write_lone_sector_cycles"], r.sectors * probe["sm_write_line_cycles"] / 4)
+    storing = np.maximum(cycles, storing * past_l1)
+    cycles = np.where(r.is_shared, r.wavefronts, np.where(r.touch == Touch.LOAD, loading, storing))
+    retrying = [site for site, opcode in seen.instructions if opcode.startswith("ATOMS.CAS")]
+    rivals = (
+        max(1, hardware.fitted.atomic_retry * seen.launch.threads / WARP) * probe["shared_atomic_on_32_cycles"] / 32
+    )
+    turns = r.alike * np.where(np.isin(r.site, retrying), rivals, 1)
+    return np.where(r.is_shared & (r.touch == Touch.ATOMIC), cycles * turns, cycles)
+
+
+def _delays(seen: Observed, missed: caches.Misses, busy: np.ndarray, hardware: Hardware) -> schedule.Delays:
+    r, probe = seen.requests, hardware.probe
+    # A warp waits for the slowest of its sectors, so a few misses count for more than their share.
+    past_l1, past_l2 = (1 - np.clip(1 - share, 0, 1) ** hardware.fitted.slowest_of for share in (missed.l1, missed.l2))
+    beyond_l2 = (hardware.dram_cycles * hardware.fitted.slowest_load - probe["l2_cycles"]) * past_l2
+    cycles = probe["l1_cycles"] + (probe["l2_cycles"] - probe["l1_cycles"]) * past_l1 + beyond_l2
+    cycles = np.where(r.touch == Touch.LOAD, cycles, probe["atomic_cycles"] * (r.touch == Touch.ATOMIC))
+    cycles = np.where(r.is_shared, probe["shared_cycles"], cycles)
+    total = np.bincount(r.site, r.weight)
+
+    def by_site(values: np.ndarray, chosen: np.ndarray) -> dict[int, float]:
+        sums = np.bincount(r.site, r.weight * values)
+        return {site: float(sums[site] / total[site]) for site in np.unique(r.site[chosen]).tolist()}
+
+    sizes = (256, 1024)
+    by_name = {"": probe["special_cycles"], "SHFL": probe["shuffle_cycles"], "LDL": probe["l1_cycles"]}
+    by_name |= dict.fromkeys(("S2R", "S2UR", "LDC"), probe["shared_cycles"])
+    by_name["BAR"] = float(np.interp(seen.launch.threads, sizes, [probe[f"barrier_of_{n}_cycles"] for n in sizes]))
+    everywhere, is_far = np.ones(len(cycles), bool), ~r.is_shared & (r.touch == Touch.LOAD)
+    far = by_site(r.sectors * missed.l1 * SECTOR_BYTES, is_far)
+    return schedule.Delays(by_site(cycles, everywhere), by_site(busy, everywhere), by_name, far)
+
+
+def _hot_atomics_us(r: Requests, sizes: np.ndarray, hardware: Hardware) -> float:
+    """Atomics on one line take turns. Each array's are taken to be spread evenly over its lines."""
+    chosen = (r.touch == Touch.ATOMIC) & ~r.is_shared
+    each = np.where(
+        r.used > r.width, hardware.serial_us("atomic_on_one_line"), hardware.serial_us("atomic_on_one_address")
+    )
+    total = np.bincount(r.array[chosen], (r.weight * r.lines * r.alike * each)[chosen], len(sizes))
+    return float((total / np.maximum(1, np.ceil(sizes / LINE_BYTES))).max())
+
+
+def _l2_us(r: Requests, missed: caches.Misses, hardware: Hardware) -> float:
+    def totals(chosen: np.ndarray) -> tuple[float, float]:
+        weight = r.weight * chosen * ~r.is_shared
+        return float(weight @ r.lines), float(weight @ r.sectors)
+
+    is_store, is_whole = (r.touch == Touch.STORE) * missed.l1, r.used == r.sectors * SECTOR_BYTES
+    reading = hardware.l2_us(*totals((r.touch == Touch.LOAD) * missed.l1), "l2_read_lone_sector_ps", "l2_read_line_ps")
+    lone = "l2_write_lone_part_sector_ps"
+    writing = hardware.l2_us(*totals(is_store * is_whole), lone, "l2_write_line_ps")
+    writing += hardware.l2_us(*totals(is_store * ~is_whole), lone, "l2_write_4_part_sectors_ps")
+    return norm([reading, writing + hardware.l2_atomics_us(totals(r.touch == Touch.ATOMIC)[0])], 2)
+
+
+def _arithmetic_cycles(seen: Observed, hardware: Hardware) -> dict[str, float]:
+    cycles: dict[str, float] = collections.defaultdict(float, issue=0, l1=0)
+    for (_, opcode), count in seen.instructions.items():
+        cycles["issue"] += count / _SCHEDULERS
+        cycles["l1"] += count * opcode.startswith(("SHFL", "LDL", "STL"))
+        if unit := hardware.lanes(opcode):
+            cycles[unit[0]] += count * WARP / unit[1]
+    return cycles
+
+
+def _misses(seen: Observed, held: Occupancy, hardware: Hardware, cold: float) -> list[caches.Misses]:
+    """Those that the launch causes, and those that its warps wait for."""
+    card, fitted = hardware.card, hardware.fitted
+    at_once = min(seen.launch.blocks, held.blocks * card.sms)
+    l1_bytes = max(_LEAST_L1_BYTES, card.architecture.l1_kib * 1024 - held.blocks * held.shared_bytes)
+    waves = math.ceil(seen.launch.blocks / at_once)
+    rooms = caches.Rooms(l1_bytes / held.blocks, card.l2_bytes / at_once, l1_bytes, waves, fitted.merging_bytes)
+    both = (caches.misses(seen.requests, seen.reuse, seen.sizes, rooms, as_felt) for as_felt in (False, True))
+    return [dataclasses.replace(one, new=one.new * cold) for one in both]
+
+
+def _dram(r: Requests, missed: caches.Misses, hardware: Hardware) -> tuple[float, float, float]:
+    """The bytes read and written, and the time. A sector that comes alone, or is written in part, costs more."""
+    sectors, is_load = r.weight * r.sectors * ~r.is_shared, r.touch == Touch.LOAD
+    read, written = (float(sectors @ (missed.l2 * kind)) * SECTOR_BYTES for kind in (is_load, ~is_load))
+    lone_reads = float(sectors @ (missed.evicted * is_load * (r.sectors < 2 * r.lines)))
+    part_writes = float(sectors @ (missed.evicted * ~is_load * (r.used < r.sectors * SECTOR_BYTES)))
+    return read, written, hardware.dram_us(read, written, lone_reads, part_writes)
+
+
+def of(seen: Observed, hardware: Hardware, at_most: int | None = None, is_warm: bool = False) -> Timing:
+    """`at_most` limits the blocks on an SM. Arrays that are warm are in L2 already, as far as they fit."""
+    fitted, launch, r = hardware.fitted, seen.launch, seen.requests
+    held = occupancy.of(hardware.card, launch, seen.registers, seen.static_shared_bytes, at_most)
+    on_busiest = math.ceil(launch.blocks / hardware.card.sms)
+    cold = float(caches.missed(seen.sizes.sum(), hardware.card.l2_bytes * _KEPT_WARM)) if is_warm else 1
+    overhead = cold * fitted.launch_us + (1 - cold) * hardware.serial_us("empty_launch")
+    missed, felt = _misses(seen, held, hardware, cold)
+    busy = _l1_cycles(seen, missed.l1, hardware)
+    delays = _delays(seen, felt, busy, hardware)
+    routes = sorted(seen.plan.routes, key=lambda route: -sum(total for _, _, total in route))[:_MOST_ROUTES]
+    courses = [schedule.follow(seen.plan, route, delays) for route in routes]
+    cycles, waves = schedule.block_cycles(courses), math.ceil(on_busiest / held.blocks)
+    waiting = hardware.us(cycles * max(1, waves * seen.busy_share) + fitted.turnover_cycles * (waves - 1))
+
+    (read, written, dram), l2 = _dram(r, missed, hardware), _l2_us(r, missed, hardware)
+    arithmetic, share = _arithmetic_cycles(seen, hardware), on_busiest / launch.blocks
+    l1 = hardware.us((float(r.weight @ busy) + arithmetic.pop("l1")) * share)
+    issue = hardware.us(max(arithmetic.values()) * share)
+    starting = max(
+        launch.blocks * hardware.serial_us("block_start"),
+        hardware.us(on_busiest * hardware.probe["block_of_1024_cycles"] * launch.threads / 1024),
+    )
+    atomics = _hot_atomics_us(r, seen.sizes, hardware)
+
+    teams = held.blocks if len(courses[0].stretches) > 1 else held.warps  # With no barrier, each warp goes its own way.
+    growth = teams**fitted.overlap_growth
+    in_sm = norm([waiting, max(l1, issue)], fitted.sm_overlap * growth)
+    overlapped = norm([in_sm, norm([dram, l2], fitted.memory_overlap)], fitted.overlap * growth)
+    limits = {later("DRAM bandwidth"): dram, later("L2 requests"): l2, later("L1 and shared memory"): l1}
+    limits |= {later("instructions"): issue, later("block launches"): starting, later("atomics"): atomics}
+    limits |= {later("latency"): waiting, later("launch overhead"): overhead}
+    slowest = max(courses, key=lambda course: sum(course.stretches))
+    return Timing(
+        us=overhead + max(overlapped, starting, atomics),
+        limits=limits,
+        occupancy=held,
+        in_flight={site: count for course in (*courses, slowest) for site, count in course.in_flight.items()},
+        bytes_in_flight=slowest.byte_cycles / max(1, slowest.waiting),
+        waiting_share=slowest.waiting / max(1, cycles),
+        uses_double=arithmetic["double precision"] > 0.3 * max(arithmetic.values()),
+        dram_read_bytes=read,
+        dram_bytes=read + written,
+        reread_bytes=max(0, read + written - float(seen.sizes.sum())),
+    )

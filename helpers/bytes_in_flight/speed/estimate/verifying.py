@@ -1,0 +1,90 @@
+"""Make sure that a kernel is right at a shape before it is given a speed there. A wrong kernel may be any speed."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+from ...catalog.fault import Fault
+from ...catalog.op import Op
+from ...catalog.registry import Shape, shape_name
+from ...checker import large
+from ...checker.edges import Point, Surveyor, spelled
+from ...checker.large import Effort, Finding
+from ...devices.virtual.kernel import VirtualKernel
+from ...system.errors import KernelError
+from ...system.language import sentences, tr
+
+_EFFORT = Effort(sample=8 * 10**8, whole=10**8, whole_if_needed=10**9, whole_if_suspect=15 * 10**9)
+_PAST_A_CAP = dataclasses.replace(_EFFORT, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
+_MOST_IN_A_STAND_IN = 2**18  # Elements.
+
+
+class WrongKernel(KernelError):
+    """The kernel is not right at the shape whose speed was asked for."""
+
+    def __init__(self, message: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = tuple(faults)
+
+
+def _smaller(op: Op, shape: Shape) -> Shape:
+    """One that is ragged where `shape` is, and square if it is. Rows keep their length where the op works on rows."""
+    rows, columns = shape
+    if op.works_along_rows and columns <= _MOST_IN_A_STAND_IN:
+        step = 1 << max(0, min(5, (_MOST_IN_A_STAND_IN // columns).bit_length() - 1))
+        return min(rows, step + rows % step), columns
+    if len(op.sizes) == 1:
+        return 1, min(rows * columns, 2**16 + rows * columns % 2**16)
+    return min(rows, 256 + rows % 256), min(columns, 256 + columns % 256)
+
+
+def _stand_ins(kernel: VirtualKernel, shape: Shape) -> Iterator[Point]:
+    """Smaller sizes that show what happens at this shape: one of the same kind, and those past its grid's cap."""
+    sizes, surveyor = kernel.op.sizes_for(shape), Surveyor(kernel)
+    yield Point(kernel.op.sizes_for(_smaller(kernel.op, shape)))
+    for point in surveyor.survey().points:
+        is_smaller = all(point.sizes[size] <= length for size, length in sizes.items())
+        if is_smaller and surveyor.ask(point.sizes).choice == surveyor.ask(sizes).choice:
+            yield point
+
+
+def _raise_for(kernel: VirtualKernel, shape: Shape, point: Point, faults: Sequence[Fault]) -> None:
+    faults = [fault for fault in faults if fault.kind != "unsupported"]
+    if not faults:
+        return
+    is_itself = math.prod(point.sizes.values()) == math.prod(shape)
+    head = tr(
+        "{name} is wrong at {shape} on the virtual GPU, so it has no speed there."
+        if is_itself
+        else "{name} is wrong at {smaller} on the virtual GPU, so it has no speed at {shape}.",
+        name=kernel.recipe.name,
+        shape=shape_name(shape),
+        smaller=spelled(point.sizes),
+    )
+    advice = point.reason
+    if kernel.entry.passed_over:
+        advice = sentences(advice, tr("Its own launch was not called."), kernel.entry.passed_over)
+    raise WrongKernel("\n".join(filter(None, [head, *map(str, faults[:2]), advice])), faults)
+
+
+def verify(kernel: VirtualKernel, shape: Shape) -> bool:
+    """Raises WrongKernel at a fault. Returns whether any of its answers could be compared with the reference."""
+
+    def tried(point: Point, effort: Effort = _EFFORT) -> Finding:
+        found = large.at_size(kernel, point.sizes, effort)
+        _raise_for(kernel, shape, point, found.faults)
+        return found
+
+    sizes = kernel.sizes_for(shape)
+    found = tried(Point(sizes))
+    if found.has_answers:
+        return True
+    has_answers, caps_passed = False, {0}
+    for point in _stand_ins(kernel, shape):
+        if tried(point, _EFFORT if point.cap in caps_passed else _PAST_A_CAP).has_answers:
+            has_answers = True
+            caps_passed.add(point.cap)
+    if largest := large.affordable(sizes, found, _EFFORT.whole_if_needed):
+        has_answers |= tried(Point(largest)).has_answers
+    tiny = kernel.op.sizes_for((min(shape[0], 2), min(shape[1], 256)))  # For a kernel that repeats its work.
+    return has_answers or tried(Point(tiny)).has_answers

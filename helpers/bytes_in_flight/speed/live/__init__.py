@@ -1,0 +1,1 @@
+"""Time kernels on the GPU that is in this machine."""

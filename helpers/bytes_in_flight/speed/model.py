@@ -1,0 +1,54 @@
+"""A model of an elementwise kernel's time on arrays that start in DRAM. Lesson 4 teaches it."""
+
+import math
+from dataclasses import dataclass
+
+from ..catalog import dependence
+from ..catalog.cards import Card
+from ..catalog.registry import BLOCK, DTYPES, OPS, WARP, Op, Variant
+from ..system.errors import InputError
+from ..system.language import later, tr
+
+# docs/model.md says what each constant was fitted to. The first of a pair is for HBM, the second for GDDR.
+ROUND_TRIP_NS = (755, 570)  # From a block's start to its replacement's, when memory is not busy.
+SHARPNESS = (2.75, 6)  # How abruptly one limit gives way to the other.
+BLOCK_START_NS = 0.6
+LAUNCH_US = 1.5
+CYCLES_PER_INSTRUCTION = 0.40 / 37  # One SM's cycles for an element of elu, over elu's instructions.
+NOTICEABLE = 1.08  # More bytes in flight must be worth this much before they are named as the limit.
+
+
+@dataclass(frozen=True)
+class Prediction:
+    us: float
+    limit: str
+
+
+def _instructions(op: Op) -> int:
+    """For one element: those of the course's op that computes the same function, or else none."""
+    costly = (known for known in OPS.values() if known.notes.instructions)
+    return next((known.notes.instructions for known in costly if dependence.are_alike(op, known)), 0)
+
+
+def predict(
+    card: Card, op: Op, variant: Variant, n: int, block: int = BLOCK, blocks_per_sm: int | None = None
+) -> Prediction:
+    if not op.elementwise:
+        raise InputError(tr("This model is for elementwise ops, such as add or relu, and {op} is not one.", op=op.name))
+    kind = 0 if card.has_hbm else 1
+    blocks = math.ceil(n / (block * variant.per_thread))
+    fit = min(card.blocks_per_sm, card.threads_per_sm // (math.ceil(block / WARP) * WARP))
+    resident = max(1, min(fit, blocks_per_sm or fit))
+
+    dram = op.bytes_moved(DTYPES[variant.dtype], n) / (card.achievable * card.peak_gb_per_s) / 1000
+    # Little's law: each wave of resident blocks asks for its bytes, then waits one round trip.
+    in_flight = max(1, blocks / (resident * card.sms)) * ROUND_TRIP_NS[kind] / 1000
+    power = SHARPNESS[kind]
+    memory = (dram**power + in_flight**power) ** (1 / power)
+    times = {
+        later("in_flight") if memory > NOTICEABLE * dram else later("dram"): memory,
+        later("blocks"): blocks * BLOCK_START_NS / 1000,
+        later("compute"): n * _instructions(op) * CYCLES_PER_INSTRUCTION / (card.sms * card.clock_mhz),
+    }
+    limit = max(times, key=lambda name: times[name])
+    return Prediction(LAUNCH_US + times[limit], limit if times[limit] > LAUNCH_US else later("launch"))

@@ -1,0 +1,188 @@
+"""What stands in for a GPU: a recording of these kernels, one of the same machine code, or else estimates."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+from ...catalog.cards import find_card
+from ...catalog.registry import OPS, Shape, as_shape, shape_name, steps_of
+from ...catalog.results import Row, estimate_label
+from ...devices import course_kernels
+from ...devices.baselines import TorchKernel
+from ...devices.kernel import Kernel
+from ...system import progress
+from ...system.errors import MissingTool, NeedsGPU
+from ...system.language import listed, sentences, tr
+from .. import backend
+from ..estimate import lines
+from ..estimate.estimator import Estimator
+from ..estimate.hardware import Hardware
+from . import revisions, twins
+
+AnyKernel = Kernel | TorchKernel
+Question = tuple[Sequence[AnyKernel], Row]  # Kernels that run side by side, and the request.
+# What torch's add takes beyond its cold time, in the H100's and the H200's recordings at 1024×1024.
+_EXTRA_US = {"cold": 0, "warm": 0, "stream": 1.2, "chain": 1.2, "single": 2.7}
+_TORCH_BLOCK, _MOST_LISTED = 128, 6
+
+
+class _Answerer:
+    def __init__(self, source: backend.Replay) -> None:
+        self.source, self.card = source, find_card(source.gpu)
+        self.estimators: dict[str, Estimator] = {}
+        self.notes: dict[str, None] = {}  # They go into `source`, so catalog/provenance.py has a form for each.
+
+    def estimator(self, kernel: Kernel) -> Estimator:
+        if kernel.identity not in self.estimators:
+            self.estimators[kernel.identity] = Estimator(kernel)
+        return self.estimators[kernel.identity]
+
+    def through_twins(self, race: Sequence[AnyKernel], request: Row) -> list[Row] | None:
+        """All from one run, as in any replay."""
+        shape, runs = as_shape(request["shape"]), self.source.recording.runs_of({**request, "method": backend.METHOD})
+        recorded = {identity for entry in runs for identity in entry.kernels}
+        options = []
+        for kernel in race:
+            own: dict[str, AnyKernel] = {kernel.identity: kernel} if kernel.identity in recorded else {}
+            if runs and isinstance(kernel, Kernel) and not own:
+                earlier = revisions.earlier_identity(kernel)
+                if earlier and earlier in recorded:
+                    own[earlier] = kernel
+                else:
+                    own |= twins.find(self.estimator(kernel), kernel, shape, self.card, recorded)
+            if not own:
+                return None
+            options.append(own)
+        for entry in runs:
+            chosen = [next((one for one in own if one in entry.kernels), "") for own in options]
+            if all(chosen):
+                for kernel, own, identity in zip(race, options, chosen, strict=True):
+                    if identity == kernel.identity:
+                        continue
+                    if own[identity] is kernel:
+                        note = f"an earlier version of {kernel.name} was recorded"
+                    else:
+                        note = f"{kernel.name} compiles to the same code as the recorded {own[identity].name}"
+                    self.notes[note] = None
+                return [dict(entry.rows[entry.kernels.index(identity)]) for identity in chosen]
+        return None
+
+    def _like_torchs(self, kernel: TorchKernel) -> list[Kernel]:
+        """torch's elementwise kernels load 16 bytes at a time, in blocks of 128 threads. Each step is a launch."""
+        if not kernel.op.elementwise:
+            raise NeedsGPU(tr("{name} has no source here to estimate from.", name=kernel.name))
+        variant = "f32x4" if kernel.dtype.size == 4 else "f16x8_pack"
+        steps = steps_of(kernel.op) or ["add" if kernel.op.inputs == 2 else "copy"]
+        self.notes["torch's kernel is taken to be like the course's widest"] = None
+        found = (course_kernels.kernel(step if step in OPS else "copy", variant) for step in steps)
+        return [one.using(block=_TORCH_BLOCK) for one in found if isinstance(one, Kernel)]
+
+    def _time(self, kernel: AnyKernel, shape: Shape, mode: str) -> Row:
+        us, resident = 0.0, None
+        for part in self._like_torchs(kernel) if isinstance(kernel, TorchKernel) else [kernel]:
+            estimator = self.estimator(part)
+            if mode in ("stream", "chain") and "griddepcontrol" in estimator.compiled.ptx:
+                raise NeedsGPU(
+                    tr("{name} starts before the last launch ends, which the model does not cover.", name=part.name)
+                )
+            estimator.verify(shape, self.card)
+            estimate = estimator.estimate(shape, self.card, is_warm=mode == "warm")
+            us += estimate.us + _EXTRA_US[mode] * len(estimate.timings)
+            if part is kernel and kernel.op.elementwise and not kernel.launches_itself:
+                resident = estimate.timings[0].occupancy.room
+        if mode == "chain":
+            hardware, op = Hardware(self.card), kernel.op
+            out = op.output.count(op.sizes_for(shape)) * op.out_dtype(kernel.dtype).size
+            us += hardware.fitted.launch_us + _EXTRA_US[mode] + hardware.dram_us(out, out)
+        return {"us": float(f"{us:.4g}"), "spread": math.nan, "resident": resident}
+
+    def _count(self, kernel: Kernel, shape: Shape) -> Row:
+        self.estimator(kernel).verify(shape, self.card)
+        estimate = self.estimator(kernel).estimate(shape, self.card)
+        whole = lines.total(estimate.lines)
+        return {
+            "dram_read_mb": sum(timing.dram_read_bytes for timing in estimate.timings) / 1e6,
+            "sectors_loaded": whole.load_sectors,
+            "load_instructions": whole.load_requests,
+            "all_instructions": whole.instructions,
+        }
+
+    def estimated(self, race: Sequence[AnyKernel], request: Row) -> list[Row]:
+        shape = as_shape(request["shape"])
+        if request["experiment"] == "counters":
+            return [self._count(kernel, shape) for kernel in race if isinstance(kernel, Kernel)]
+        if request["mode"] not in _EXTRA_US or request["memory"] != "dram":
+            raise NeedsGPU(
+                tr(
+                    "The model does not cover the host's own time, so this needs a GPU."
+                    if request["mode"] == "host"
+                    else "The model does not cover pinned memory, so this needs a GPU."
+                )
+            )
+        if race[0].op.elementwise:
+            return [self._time(kernel, shape, request["mode"]) for kernel in race]
+        return self._as_far_as_possible(race, request)
+
+    def _as_far_as_possible(self, race: Sequence[AnyKernel], request: Row) -> list[Row]:
+        """A kernel that cannot be estimated keeps its recorded time, under its own source, or else has an empty row."""
+        rows, refusals = [], []
+        for kernel in race:
+            try:
+                rows.append(self._time(kernel, as_shape(request["shape"]), request["mode"]))
+            except NeedsGPU as refusal:
+                recorded = self.source.find(request, [kernel.identity])
+                rows.append({**recorded[0], "source": self.source.label} if recorded else {})
+                refusals.append(refusal)
+                if not recorded:
+                    self.notes[f"{kernel.name} is left out where only a GPU can time it"] = None
+        if not any(rows):
+            raise refusals[0]
+        return rows
+
+    def on_record(self, race: Sequence[AnyKernel], request: Row) -> str:
+        """The runs that differ from this one only in their kernels and shape."""
+        names = {
+            course_kernels.kernel(op, variant).identity: name
+            for name, (op, variant) in course_kernels.NAMES.items()
+            if variant.endswith("torch") or (op in ("add", race[0].op.name) and steps_of(OPS[op]))
+        }
+        runs: dict[str, dict[str, None]] = {}
+        for entry in self.source.recording.entries:
+            known = listed(dict.fromkeys(names[one] for one in entry.kernels if one in names))
+            if known and all(entry.request.get(key) == request[key] for key in request if key != "shape"):
+                runs.setdefault(known, {})[shape_name(entry.request["shape"])] = None
+        own = sorted(runs, key=lambda known: -sum(kernel.name in known for kernel in race))[:_MOST_LISTED]
+        head = tr(
+            "With these settings the {gpu} recording has:"
+            if own
+            else "With these settings the {gpu} recording has nothing.",
+            gpu=self.source.gpu.short_name,
+        )
+        found = (tr("{kernels} at {shapes}", kernels=known, shapes=listed(runs[known])) for known in own)
+        return "\n  ".join([head, *found])
+
+
+def answer(source: backend.Replay, questions: Sequence[Question]) -> tuple[list[list[Row]], str]:
+    """The rows for each question, and where they all come from."""
+    found = [source.find(request, [k.identity for k in race]) for race, request in questions]
+    for (race, _), rows in zip(questions, found, strict=True):
+        twins.replayed |= {k.identity: k for k in race if rows and isinstance(k, Kernel)}
+    if all(found):
+        return list(filter(None, found)), source.label
+    answerer, label, asked = _Answerer(source), source.label, questions[0]
+    try:
+        for at, asked in enumerate(questions):
+            found[at] = found[at] or answerer.through_twins(*asked)
+            if not found[at]:
+                break
+        if not all(found):
+            answerer.notes, label, found = {}, estimate_label(source.gpu.short_name), []
+            own = {k.identity: k for race, _ in questions for k in race if isinstance(k, Kernel)}
+            progress.in_parallel(tr("Compiling"), [functools.partial(answerer.estimator, k) for k in own.values()])
+            with progress.bar(tr("Estimating"), len(questions)) as bar:
+                for asked in questions:
+                    found.append(answerer.estimated(*asked))
+                    bar.update()
+    except (NeedsGPU, MissingTool) as error:
+        raise NeedsGPU(sentences(str(error), answerer.on_record(*asked))) from None
+    return list(filter(None, found)), label + (f" ({', and '.join(answerer.notes)})" if answerer.notes else "")

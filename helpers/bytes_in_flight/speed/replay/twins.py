@@ -1,0 +1,55 @@
+"""Find the recorded kernel that an unrecorded one compiles to."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+
+from ...catalog.cards import Card
+from ...catalog.registry import VARIANTS, Shape
+from ...devices import cells, course_kernels
+from ...devices.kernel import Kernel
+from ...system import files
+from ...system.errors import CourseError
+from ..estimate.estimator import Estimator
+from ..estimate.observing import Observation
+
+replayed: dict[str, Kernel] = {}  # By identity. A lesson's own file may have been edited since.
+
+
+@functools.cache
+def _in_lessons() -> list[Kernel]:
+    found = []
+    for path in files.lessons():
+        with contextlib.suppress(ValueError, KeyError, CourseError):  # In a checkout, a learner edits these.
+            for cell in json.loads(path.read_bytes())["cells"]:
+                line, _, code = "".join(cell["source"]).partition("\n")
+                if line.startswith("%%cuda "):
+                    found.append(cells.kernel_of(cells.read_options(line.removeprefix("%%cuda")), code, {}))
+    return found
+
+
+def _candidates(kernel: Kernel, threads: int) -> Iterator[Kernel]:
+    names = (course_kernels.NAMES.get(f"{kernel.op.name}_{variant}") for variant in VARIANTS)
+    for other in (*(course_kernels.kernel(*name) for name in names if name), *replayed.values(), *_in_lessons()):
+        is_alike = (other.op, other.dtype) == (kernel.op, kernel.dtype)
+        if is_alike and isinstance(other, Kernel) and other.early_start == kernel.early_start:
+            with contextlib.suppress(CourseError):
+                own = other.launches_itself
+                if own or kernel.launches_itself or other.per_thread == kernel.per_thread:
+                    yield other if own else other.using(block=threads, blocks_per_sm=kernel.blocks_per_sm)
+
+
+def _work(seen: Observation) -> object:
+    return [(one.code, one.launch) for one in seen.launches], seen.copies
+
+
+def find(estimator: Estimator, kernel: Kernel, shape: Shape, card: Card, recorded: set[str]) -> dict[str, Kernel]:
+    """Of the recorded identities, those with the same machine code and the same launches at this shape."""
+    seen, found = estimator.observe(shape, card), dict[str, Kernel]()
+    for other in _candidates(kernel, seen.launches[0].launch.threads):
+        with contextlib.suppress(CourseError):
+            is_new = other.identity in recorded - found.keys() and other.blocks_per_sm == kernel.blocks_per_sm
+            if is_new and _work(Estimator(other).observe(shape, card)) == _work(seen):
+                found[other.identity] = other
+    return found

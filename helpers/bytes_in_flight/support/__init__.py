@@ -1,1 +1,0 @@
-"""Files, processes and the driver: plumbing that knows nothing about kernels."""

@@ -1,0 +1,126 @@
+"""Where the course keeps things, and how it reads and writes files without losing any."""
+
+import errno
+import math
+import os
+import stat
+import tempfile
+from pathlib import Path
+
+import charset_normalizer
+from platformdirs.unix import Unix
+
+from .errors import InputError
+from .language import ENGLISH, tr
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the top-level folders inside the package; a checkout has them two levels up.
+_CARRIED = PACKAGE / "course"
+ROOT = _CARRIED if (_CARRIED / "kernels").is_dir() else PACKAGE.parents[1]
+KERNELS = ROOT / "kernels"
+NOTEBOOKS = ROOT / "notebooks"
+SHIPPED_RECORDINGS = PACKAGE / "speed" / "replay" / "recordings"
+_USER = Unix("bytes-in-flight")  # On a Mac too, which is where the first release kept its recordings.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "latin_1"]  # The last reads any bytes.
+
+
+def _user_folder(kind: str) -> Path | None:
+    """None for a user with no home, as in many containers. platformdirs then raises, or leaves the ~ in."""
+    try:
+        folder = Path(getattr(_USER, kind))
+    except RuntimeError:
+        return None
+    return None if folder.parts[0] == "~" else folder.absolute()
+
+
+def cache_folder() -> Path | None:
+    chosen = os.environ.get("BIF_CACHE")
+    return Path(chosen).absolute() if chosen else _user_folder("user_cache_dir")
+
+
+def own_data() -> Path:
+    return _user_folder("user_data_dir") or temporary_folders()[0] / "bytes-in-flight"
+
+
+def own_recordings() -> Path:
+    return own_data() / "recordings"
+
+
+def temporary_folders() -> list[Path]:
+    """This user's folders for when the usual ones cannot be used, best first. `make_private` creates one."""
+    parents = (os.environ.get("TMPDIR") or "/tmp", "/tmp", "/var/tmp")
+    return [Path(parent, f"bytes-in-flight-{os.getuid()}").absolute() for parent in dict.fromkeys(parents)]
+
+
+def make_private(folder: Path) -> Path:
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(errno.EACCES, "It belongs to another user", str(folder))
+    return folder
+
+
+def can_write(folder: Path) -> bool:
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(b"room")
+    except OSError:
+        return False
+    return True
+
+
+def lessons(language: str = ENGLISH) -> list[Path]:
+    return sorted((NOTEBOOKS if language == ENGLISH else NOTEBOOKS / language).glob("[0-9][0-9]_*.ipynb"))
+
+
+def _expected(reading: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
+    """Code and numbers tell the library too little about a short text, so these signs outrank its own order."""
+    text = str(reading)
+    return "\0" not in text, reading.encoding == "utf_8", "\n" in text, "µs" in text
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, UTF-16 or a legacy code page, with any line ending."""
+    readings = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    return tidy(str(max(readings, key=_expected)))
+
+
+def tidy(text: str) -> str:
+    return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    too_large = InputError(
+        tr("{path} is over {limit_mb} MB. Give a file with only the part that matters.", path=path, limit_mb=limit_mb)
+    )
+    limit = limit_mb * 10**6
+    try:
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) and status.st_size > limit:
+            raise too_large
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(
+            tr("Cannot read {path}: {reason}. Give the path of a text file.", path=path, reason=error.strerror)
+        ) from None
+    if len(data) > limit:
+        raise too_large
+    return decode(data)
+
+
+def write_whole(path: Path, data: str | bytes) -> None:
+    """Replace a file in one step, so that an interruption leaves the old one whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    partial = Path(name)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data.encode() if isinstance(data, str) else data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.chmod(stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

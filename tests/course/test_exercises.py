@@ -1,0 +1,268 @@
+"""Each exercise of each lesson: its starter, its solution, and the two wrong answers that are likeliest."""
+
+import functools
+import json
+import re
+
+import pytest
+import torch
+
+import bytes_in_flight as bif
+from bytes_in_flight.catalog import accuracy, registry
+from bytes_in_flight.catalog.problem import ordinary
+from bytes_in_flight.cli import magic
+from bytes_in_flight.course import attempts, lessons
+from bytes_in_flight.course.exercises import EXERCISES, KernelExercise
+from bytes_in_flight.system import files
+from support import bif_command
+
+pytestmark = pytest.mark.compiles
+RELU = "x[i] < 0.0f ? 0.0f : x[i]"
+# Each wrong answer is the solution with these edits, old and new in turn. The last item is the advice that it must get.
+WRONG = {
+    "gb_per_s": [("3 * rows", "2 * rows", "The output is traffic too"), ("(ms / 1000)", "ms", "1,000 times too small")],
+    "my_relu": [("if (i < n) ", "", "if (i < n)"), (RELU, "x[i] > 0.0f ? x[i] : 0.0f", "NaN")],
+    "fastest_us": [("(peak * 1000)", "peak", "times too large"), ("1000", "1e9", "times too small")],
+    "my_sigmoid": [
+        ("expf(-x[i])", "powf(2.718281828459045f, -x[i])", "expf is e to the x"),
+        ("1.0f / (1.0f + expf", "1.0 / (1.0 + expf", "1.0 is a double"),
+    ],
+    "wide_relu": [("4 * t + 4 <= n", "4 * t < n", "tail"), ("(x)[t]", "(x)[4 * t]", "counts vectors")],
+    "kib_needed": [(" / 1024", "", "Divide by 1,024"), (" / sms", "", "among the SMs")],
+    "deep_relu": [
+        ("i < n ? x[i] : 0.0f", "x[i]", "comes before the test"),
+        ("8 * int64_t(blockIdx.x) * blockDim.x + threadIdx.x", "8 * (int64_t(blockIdx.x) * blockDim.x + threadIdx.x)",
+         "k * blockDim.x", "k", "a block apart"),
+    ],
+    "packed_relu": [("alignas(16) ", "", "alignas(16) promises"), ("8 * t + 8 <= n", "8 * t < n", "tail")],
+    "my_hardswish": [
+        ("__float2half(v * gate / 6.0f)", "x[i] * __float2half(gate) / __float2half(6.0f)", "round once"),
+        ("fminf(fmaxf(v + 3.0f, 0.0f), 6.0f)", "fmaxf(v + 3.0f, 0.0f)", "formula"),
+    ],
+    "offset": [
+        ("sum(steps * stride for steps, stride in zip(index, strides, strict=True))",
+         "(index[0] * strides[1] + index[1]) * strides[2] + index[2]", "Strides are not sizes"),
+        ("index, strides, strict", "index, strides[::-1], strict", "in the same order"),
+    ],
+    "my_bias_add": [
+        ("bias[c]", "bias[(start + c) % cols]", "Any / or % by cols"),
+        ("c < cols; c += blockDim.x", "c < cols; c += cols", "or loop"),
+    ],
+    "my_fused": [
+        ("out[i] = f(a[i], b[i])", "out[i] = a[i] + b[i]", "tail"),
+        ("sum < 0.0f ? 0.0f : sum", "fmaxf(sum, 0.0f)", "NaN"),
+    ],
+    "elu_backward": [
+        ("grad * torch.exp(x)", "torch.exp(x)", "Multiply it by grad"),
+        ("torch.exp(x)", "torch.expm1(x)", "slope"),
+    ],
+    "my_elu_grad": [("grad[i] * expf", "expf", "grad times elu's slope"), ("expf", "expm1f", "exp(x) elsewhere")],
+    "my_transpose": [("__syncthreads();", "", "a barrier belongs"), ("[33]", "[32]", "one word longer")],
+    "my_sum": [
+        ("if (threadIdx.x == 0) ", "", "only one thread of a block"),
+        ("first < n % 8 ? __half2float(x[8 * packs + first]) : 0.0f", "0.0f", "count the tail"),
+    ],
+    "my_softmax": [
+        ("total *= expf(old - top);", "", "Rescale it"),
+        ("total * expf(top - row_top)", "total", "before the threads' totals are added"),
+    ],
+    "my_rms_norm": [
+        ("float(w[head + 8 * p + k])", "float(weights.v[k])",
+         "Pack pack = row[p];", "Pack pack = row[p], weights = reinterpret_cast<const Pack*>(w + head)[p];",
+         "load those one by one"),
+        ("loose < cols ? float(x[loose]) * float(x[loose]) : 0.0f", "0.0f", "count in the sum of squares"),
+    ],
+    "my_swiglu": [("cols % 8 == 0", "true", "Keep a narrow path"), ("cols % 8 == 0", "false", "in flight")],
+}  # fmt: skip
+
+
+@functools.cache
+def in_the_lessons():
+    """Each exercise's lesson, starter and solution."""
+    found = {}
+    for number, path in enumerate(files.lessons()):
+        cells = lessons.read(path).cells
+        tagged = (
+            [c.source for c in cells if tag in c.metadata.get("tags", [])] for tag in ("starter", "check", "solution")
+        )
+        for starter, check, folded in zip(*tagged, strict=True):
+            assert re.findall("<summary>(.*)</summary>", folded) == ["Hint", "Solution"]
+            name = re.fullmatch(r"bif\.check_answer\((\w+)\)", check)[1]
+            found[name] = number, starter, re.search(r"```\S+\n(.*?)```", folded, re.S)[1]
+    return found
+
+
+def defined(name, source):
+    names = {}
+    if source.startswith("%%cuda"):
+        line, _, body = source.removeprefix("%%cuda").partition("\n")
+        magic.run_cell(f"{line} --lazy", body, names)
+    else:
+        exec(f"import torch\n{source}" if "torch" in source else source, names)
+    return names[name]
+
+
+def solution(name, *edits):
+    source = in_the_lessons()[name][2]
+    for old, new in zip(edits[::2], edits[1::2], strict=True):
+        assert old in source
+        source = source.replace(old, new)
+    return defined(name, source)
+
+
+def listed(name):
+    return bif.exercises().set_index("exercise").result[name]
+
+
+@pytest.fixture(autouse=True)
+def new_learner(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    monkeypatch.setattr(attempts, "_made", {})
+
+
+def test_the_list_is_that_of_the_lessons_and_each_from_1_on_asks_for_a_kernel():
+    assert [(name, e.lesson) for name, e in EXERCISES.items()] == [(n, f[0]) for n, f in in_the_lessons().items()]
+    assert {e.lesson for e in EXERCISES.values() if isinstance(e, KernelExercise)} == set(range(1, 15))
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_the_starter_fails_and_the_solution_passes(name):
+    starter = bif.check_answer(defined(name, in_the_lessons()[name][1]))
+    assert not starter and listed(name) != "✓ passed"
+    if getattr(EXERCISES[name], "goals", ()):
+        assert "is right, and meets" in repr(starter)
+    verdict = bif.check_answer(solution(name))
+    assert verdict and listed(name) == "✓ passed" and "Warning" not in repr(verdict), verdict
+    if getattr(EXERCISES[name], "goals", ()):
+        slow, fast = verdict.attempts.us[:2]
+        assert fast < slow
+
+
+@pytest.mark.parametrize(("name", "which"), [(name, which) for name in EXERCISES for which in (0, 1)])
+def test_a_likely_mistake_gets_its_advice(name, which):
+    *edits, advice = WRONG[name][which]
+    verdict = bif.check_answer(solution(name, *edits))
+    assert not verdict and advice in repr(verdict), verdict
+
+
+def test_in_lesson_8_the_learner_beats_torchs_measured_time():
+    table = bif.check_answer(solution("my_fused")).attempts
+    assert table.attempt.tolist() == ["1", "torch"] and table.us[1] > 1.5 * table.us[0]
+    assert [source.split()[0] for source in table.source] == ["ESTIMATE", "Replayed"]
+
+
+def test_a_kernel_that_gives_up_on_large_arrays_meets_no_goal():
+    verdict = bif.check_answer(solution("my_fused", "(n + 1023) / 1024", "n > 9999999 ? 1024 : (n + 1023) / 1024"))
+    assert not verdict and "were never written" in repr(verdict) and listed("my_fused") == "not yet"
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "advice"),
+    [
+        ("my_transpose", ("(rows + 31) / 32", "(rows + 7) / 8"), "75% of its 262,144 blocks have no element"),
+        ("my_sum", ("block_sum", "warp_sum", "threadIdx.x == 0", "threadIdx.x % 32 == 0"), "before each atomic"),
+        ("my_fused", ("(n + 1023) / 1024", "(n / 4 + 255) / 256"), "round each division up"),
+        (
+            "my_rms_norm",
+            ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"),
+            "total in float",
+        ),
+        ("my_rms_norm", ("min(cols, (8 - blockIdx.x * cols % 8) % 8)", "min(cols, 7)"), "different types"),
+        ("my_transpose", ("__shared__ ", ""), "declare it __shared__"),
+        ("wide_relu", ("float4 v =", "float4 x ="), "hides the pointer"),
+        ("my_hardswish", ("fminf(fmaxf(v + 3.0f, 0.0f), ", "clamp(v + 3.0f, 0.0f, "), "no clamp"),
+        ("elu_backward", ("torch.where(x > 0, grad, ", "grad if x > 0 else ("), "torch.where"),
+    ],
+)
+def test_other_slips_that_learners_make(name, edits, advice):
+    verdict = bif.check_answer(solution(name, *edits))
+    assert not verdict and advice in repr(verdict) and "site-packages" not in repr(verdict), verdict
+
+
+def test_a_softmax_that_is_wrong_on_masked_rows_is_warned_and_does_not_pass_the_exercise():
+    answer = solution("my_softmax", "-FLT_MAX", "-INFINITY", "expf(top - row_top)", "(total ? expf(top - row_top) : 0)")
+    report = bif.check(answer, gpu=False)
+    assert report and [warning.kind for warning in report.warnings] == ["masked_rows"], report
+    verdict = bif.check_answer(answer)
+    assert not verdict and "[masked_rows]" in repr(verdict) and listed("my_softmax") == "not yet"
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "kind"),
+    [
+        ("my_rms_norm", ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"), "wrong_value"),
+        ("my_bias_add", ("blockIdx.x", "blockIdx.y", "<<<rows", "<<<dim3(1, rows)"), "launch"),
+    ],
+)
+def test_an_answer_that_an_ordinary_model_would_break_fails(name, edits, kind):
+    report = bif.check(solution(name, *edits), gpu=False)
+    assert [fault.kind for fault in report.faults] == [kind], report
+
+
+def test_a_chosen_block_is_named_as_the_reason_why_launch_was_not_called():
+    kernel = defined("my_bias_add", in_the_lessons()["my_bias_add"][1]).using(block=1024)
+    with pytest.raises(bif.CourseError, match="change the block inside launch"):
+        bif.benchmark(kernel, replay="H100")
+
+
+def test_the_profiler_does_not_blame_weights_that_the_caches_hold():
+    assert "make fewer passes" in bif.profile(solution("my_rms_norm"), (2048, 50257)).advice
+
+
+@pytest.mark.quick
+def test_the_cuda_line_cannot_change_the_question():
+    verdict = bif.check_answer(solution("my_relu", "--op relu", "--op copy", RELU, "x[i]"))
+    assert not verdict and "--op relu --dtype f32" in repr(verdict)
+
+
+def test_an_answer_under_another_name_is_told_how_to_name_its_exercise():
+    with pytest.raises(bif.CourseError, match='second_try, "my_relu"'):
+        bif.check_answer(bif.relu_f32)
+    assert bif.check_answer(bif.relu_f32, "my_relu")
+    with pytest.raises(bif.CourseError, match="is a Python function"):
+        bif.check_answer(bif.relu_f32, "gb_per_s")
+
+
+@pytest.mark.parametrize(("digits", "passes"), [(1, True), (2, True), (-2, False)])
+def test_a_right_formula_may_be_rounded(digits, passes):
+    rounded = solution("gb_per_s", "return bytes", "return round(bytes", "1e9", f"1e9, {digits})")
+    assert bool(bif.check_answer(rounded)) == passes
+
+
+@pytest.mark.quick
+def test_a_pass_outlives_python_and_a_later_mistake(tmp_path):
+    assert bif.check_answer(solution("gb_per_s")) and not bif.check_answer(solution("gb_per_s", "3 *", "2 *"))
+    said = bif_command("exercises", XDG_DATA_HOME=tmp_path).stdout
+    assert re.search(r"gb_per_s .* ✓ passed", said) and f"You have passed 1 of {len(EXERCISES)}." in said
+
+
+def test_a_damaged_or_unwritable_scorecard_spoils_no_verdict(tmp_path):
+    folder = tmp_path / "bytes-in-flight/exercises"
+    (folder / "fastest_us.json").mkdir(parents=True)
+    (folder / "gb_per_s.json").write_text("[")
+    assert listed("gb_per_s") == "not yet" and bif.check_answer(solution("gb_per_s"))
+    assert json.loads((folder / "gb_per_s.json").read_text()) == {"format": 1, "passed": True, "goals": 0}
+    verdict = bif.check_answer(solution("fastest_us"))
+    assert verdict and "cannot be written" in repr(verdict)
+
+
+@pytest.mark.parametrize("name", ["bias_add", "elu_grad", "silu_and_mul"])
+def test_the_exercises_own_ops_are_what_torch_computes(name):
+    op, dtype = registry.find_op(name), registry.find_dtype("f32")
+    inputs = ordinary(op, dtype, (5, 24)).inputs
+    out = torch.empty(accuracy.exact(op, inputs).shape)
+    op.notes.in_torch(torch, *map(torch.from_numpy, inputs), out)
+    assert len(accuracy.wrong_elements(op, dtype, inputs, out.numpy())) == 0
+
+
+def test_an_edited_copy_leaves_the_original_and_refuses_text_that_is_not_there():
+    kernel = solution("my_relu")
+    copy = kernel.edited(RELU, "x[i]", name="mine")
+    assert copy.name == "mine" and RELU in kernel.source.text and bif.check(kernel) and not bif.check(copy)
+    with pytest.raises(bif.CourseError, match="has no 'absent' to replace"):
+        kernel.edited("absent", "", name="mine")
+
+
+def test_a_kernel_that_only_a_gpu_can_time_is_left_out_and_named():
+    table = bif.benchmark([solution("my_transpose"), bif.transpose_f32_torch], (1000, 3000), replay="H100")
+    assert table.variant.tolist() == ["my_transpose"] and "transpose_f32_torch is left out" in repr(table)

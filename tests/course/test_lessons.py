@@ -1,0 +1,119 @@
+"""The lessons as documents. `make test-notebooks` compares their outputs."""
+
+import ast
+import re
+
+import nbformat
+import pytest
+
+import bytes_in_flight as bif
+from bytes_in_flight.catalog.cards import find_card
+from bytes_in_flight.course import lessons
+from bytes_in_flight.devices.virtual.tracing import trace
+from bytes_in_flight.system import files
+from support import ROOT, TEACHING, python
+
+every_lesson = pytest.mark.parametrize("path", files.lessons(), ids=lambda path: path.stem)
+
+
+def not_as_run(notebook):
+    """The cells that are out of order, or that end in an expression and show nothing."""
+    wrong = []
+    for count, cell in enumerate((cell for cell in notebook.cells if cell.cell_type == "code"), 1):
+        if cell.source.startswith("%%cuda"):
+            shows = "--lazy" not in cell.source
+        else:
+            shows = "print(" in cell.source or isinstance(ast.parse(cell.source).body[-1], ast.Expr | ast.For)
+        if cell.execution_count != count or (shows and not cell.outputs):
+            wrong.append(cell.source)
+    return wrong
+
+
+@pytest.mark.parametrize("path", [*files.lessons(), *files.lessons("zh")], ids=lambda p: f"{p.parent.name}/{p.stem}")
+def test_it_is_stored_as_it_ran_from_top_to_bottom(path):
+    """nbval passes a cell that has no stored output, so a cleared cell is caught here."""
+    assert not_as_run(lessons.read(path)) == []
+
+
+@every_lesson
+def test_it_has_a_prediction_a_figure_and_nothing_of_the_machine_that_ran_it(path):
+    text = path.read_text()
+    assert "**Predict.**" in text and '"image/png"' in text and "## Remember" in text
+    assert not re.search(r'"output_type": "error"|"name": "stderr"|site-packages|/home/|/tmp/', text)
+
+
+@every_lesson
+def test_none_of_its_timings_has_gone_stale_and_become_an_estimate(path):
+    cells = [c for c in lessons.read(path).cells if not re.search(r"bif\.(profile|check_answer)\(", c.source)]
+    estimated = [cell.source for cell in cells if "ESTIMATE" in str(cell.get("outputs"))]
+    assert estimated == []
+
+
+def test_every_kernel_is_checked_in_some_lesson():
+    passes = " ".join(line for path in files.lessons() for line in path.read_text().splitlines() if "✓" in line)
+    assert {kernel.name for kernel in TEACHING} <= set(re.findall(r"\w+", passes))
+
+
+def test_the_readme_quotes_lesson_4s_answer():
+    (answer,) = (c.source for c in lessons.read(files.lessons()[4]).cells if c.source.startswith("## The answer"))
+    quoted = answer.split("\n\n")[1]
+    assert quoted in (ROOT / "README.md").read_text() and len(re.findall(r"\.\s", quoted + " ")) == 5
+
+
+@pytest.mark.compiles
+@pytest.mark.parametrize(("lesson", "name", "variant"), [(1, "my_add", "f32"), (3, "wide_add", "f32x4")])
+def test_a_kernel_in_a_cell_moves_data_as_the_courses_variant_does(lesson, name, variant):
+    (cell,) = (c for c in lessons.read(files.lessons()[lesson]).cells if c.source.startswith(f"%%cuda {name} "))
+    ours = bif.kernel("add", variant)
+    theirs = bif.Kernel(cell.source.partition("\n")[2], "add", per_thread=ours.per_thread)
+
+    def moves(kernel, n):
+        return sorted((a.touch, a.array, a.width, sorted(a.offsets.items())) for a in trace(kernel, n))
+
+    for n in (7, 4096):
+        assert moves(theirs, n) == moves(ours, n)
+
+
+@pytest.mark.parametrize(("card", "tflops"), [("V100", 15.7), ("A100", 19.5), ("T4", 8.1), ("H100", 66.9)])
+def test_lesson_2s_roof_is_the_datasheets(card, tflops):
+    (cell,) = (c for c in lessons.read(files.lessons()[2]).cells if c.source.startswith("lanes = "))
+    names = {"gpu": find_card(card)}
+    exec(cell.source.partition("ridge")[0], names)
+    assert names["top"] == pytest.approx(tflops, rel=0.05)
+
+
+@pytest.mark.compiles
+def test_lesson_5s_other_promise_gives_a_128_bit_load():
+    source = """__global__ void k(const float* p, float* out, int64_t n) {
+      auto x = static_cast<const float*>(__builtin_assume_aligned(p, 16)) + 4 * threadIdx.x;
+      out[threadIdx.x] = x[0] + x[1] + x[2] + x[3];
+    }"""
+    assert "LDG.E.128" in repr(bif.sass(bif.Kernel(source, "copy"), memory_only=True))
+
+
+@pytest.mark.notebooks
+@pytest.mark.parametrize("change", ["none", "a number", "a figure's data", "a cleared cell"])
+def test_a_changed_result_or_a_cleared_cell_turns_the_tests_red(tmp_path, change):
+    notebook = lessons.read(files.lessons()[0])
+    verdict, figure = (next(c for c in notebook.cells if call in c.source) for call in ("bif.verdict(", "bif.plot("))
+    if change == "a number":
+        verdict.outputs[0].data["text/plain"] = verdict.outputs[0].data["text/plain"].replace("1.", "2.")
+    elif change == "a figure's data":
+        figure.source = figure.source.replace("bif.plot(puzzle", "bif.plot(puzzle.assign(gb_per_s=1)")
+    elif change == "a cleared cell":
+        verdict.outputs = []
+    nbformat.write(notebook, tmp_path / "lesson.ipynb")
+    options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", ROOT / "tests/course/nbval.cfg"]
+    run = python("-m", "pytest", *options, "lesson.ipynb", cwd=tmp_path, CUDA_VISIBLE_DEVICES="", BIF_REPLAY="")
+    assert bool(run.returncode or not_as_run(notebook)) == (change != "none"), run.stdout
+
+
+@pytest.mark.notebooks
+@every_lesson
+def test_it_replays_the_h200_with_no_compiler_at_all(path, tmp_path):
+    bare = {"BIF_CUDA_HOME": str(tmp_path), "CXX": "absent", "BIF_REPLAY": "H200", "BIF_PROGRESS": "0"}
+    notebook = lessons.execute(path, bare)
+    assert lessons.errors(notebook) == []
+    outputs = [o.get("text") or o.data["text/plain"] for cell in notebook.cells for o in cell.get("outputs", [])]
+    assert "replayed from a real NVIDIA H200" in outputs[0]
+    assert all(len(text.strip().splitlines()) == 1 for text in outputs if "This needs" in text)

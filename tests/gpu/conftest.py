@@ -1,9 +1,0 @@
-import pytest
-
-from bytes_in_flight.support.progress import in_parallel
-from support import EVERY_KERNEL
-
-
-@pytest.fixture(scope="session", autouse=True)
-def built_kernels():
-    in_parallel("Compiling", [kernel.build for kernel in EVERY_KERNEL])
