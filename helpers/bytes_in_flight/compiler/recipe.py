@@ -10,7 +10,6 @@ from typing import Self
 from ..catalog.registry import BLOCK, Op, find_dtype, find_op, whole_number
 from ..system.errors import CourseError, InputError
 from ..system.language import tr
-from . import identity
 from .diagnostics import EXPORT_LABEL
 from .parse import declarations, entry, trimming
 from .parse.entry import Entry, Request
@@ -155,11 +154,7 @@ class Recipe(Program):
         return self.wrapped("launcher.cuh")
 
     @property
-    def fingerprint(self) -> str:
-        return identity.of_kernel(self.body(), self.entry.name, self.dtype.c_type, len(self.inputs))
-
-    @property
     def identity(self) -> str:
-        """Everything that a timing depends on, and nothing else."""
+        """Tells kernels apart within one session. The keys of recordings are in speed/replay/keys.py."""
         launch = (self.op.name, self.dtype.name, self.per_thread, self.block, self.blocks_per_sm, self.early_start)
         return digest(self.fingerprint, *launch)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 from ..catalog.registry import COURSE_OPS, DTYPES, FUSED_OPS, OPS, VARIANTS, Op, find_op, steps_of
-from ..compiler import identity
 from ..compiler.parse.source import Source
 from ..system.errors import InputError, unknown
 from ..system.language import later, tr
@@ -79,11 +78,6 @@ class TunedKernel(TwoInputKernel):
               return tuned::launch<tuned::{self.formula}>(a, b, out, n, s);
             }}"""
         return super().body() + "\n" + Source(entry, "glue").flattened()
-
-    @property
-    def fingerprint(self) -> str:
-        formulas = Source('#include "tuned_ops.cuh"').flattened()
-        return identity.of_tuned_kernel(super().body(), formulas, self.formula, self.dtype.c_type)
 
 
 @functools.cache

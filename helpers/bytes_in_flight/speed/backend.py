@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FunctionType
 
 from ..catalog.provenance import MEASURED_LIVE, REPLAYED
 from ..catalog.results import Gpu, Row
@@ -13,12 +14,17 @@ from ..compiler import inline
 from ..system import card, driver, files
 from ..system.errors import MachineError, NeedsGPU
 from ..system.language import sentences, tr
-from .replay import recording
+from .replay import keys, recording
+from .replay.recording import RecordedRun
 
 # Raise this when a change to the timer would alter its figures: every recorded timing then goes stale.
 METHOD = 1
 JOURNAL = "BIF_JOURNAL"  # `bif record` sets this to a file, to which each live result is appended.
 Measure = Callable[[], list[Row]]
+
+
+def _request_for(function: FunctionType) -> Row:
+    return {"experiment": "function", "name": function.__name__}
 
 
 class Live:
@@ -35,55 +41,68 @@ class Live:
         return self.gpu.peak_gb_per_s != experiments.stated_peak()
 
     @property
-    def needs_fingerprints(self) -> bool:
-        return bool(os.environ.get(JOURNAL))
-
-    @property
     def label(self) -> str:
         return MEASURED_LIVE.format(gpu=self.gpu.name)
 
-    def obtain(self, what: str, request: Row, measure: Measure, kernels: Sequence[str] = ()) -> list[Row]:
+    def run(
+        self, request: Row, measure: Measure, kernels: Sequence[keys.Code] = (), function: keys.Key | None = None
+    ) -> list[Row]:
+        """Measure, and append the result to the journal if `bif record` is keeping one."""
         gpu = self.gpu
         rows: list[Row] = json.loads(json.dumps(measure()))  # Exactly what a replay would give.
         if journal := os.environ.get(JOURNAL):
-            entry = recording.Entry({**request, "method": METHOD}, list(kernels), rows)
+            run = RecordedRun({**request, "method": METHOD}, [keys.of_code(one) for one in kernels], function, rows)
             with Path(journal).open("a") as file:
-                print(json.dumps([dataclasses.asdict(gpu), dataclasses.asdict(entry)]), file=file)
+                print(json.dumps([dataclasses.asdict(gpu), dataclasses.asdict(run)]), file=file)
         return rows
+
+    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], str]:
+        """The rows of an `on_gpu` function, and where they come from."""
+        # Not every function has a key, so none is asked for unless it will be stored.
+        key = keys.of_call(function, given) if os.environ.get(JOURNAL) else None
+        return self.run(_request_for(function), measure, function=key), self.label
 
 
 class Replay:
-    needs_fingerprints = True
-
     def __init__(self, name: str | Path, reason: str = "") -> None:
         self.reason = reason  # Why nothing can be timed live, unless a replay was asked for.
         path = recording.locate(name)
         self.recording = recording.load(path)
         self.gpu = self.recording.gpu
         ours = files.SHIPPED_RECORDINGS / f"{recording.slug(self.gpu.short_name)}.json"
-        if ours.exists() and not ours.samefile(path):
+        self.is_shipped = ours.exists() and ours.samefile(path)
+        if ours.exists() and not self.is_shipped:
             self.gpu = dataclasses.replace(self.gpu, name=f"{self.gpu.name} (yours)")  # Or the two would share a bar.
         self.label = REPLAYED.format(gpu=self.gpu.name, date=self.gpu.date)
 
-    def find(self, request: Row, kernels: Sequence[str]) -> list[Row] | None:
-        return self.recording.find({**request, "method": METHOD}, kernels)
+    def runs_of(self, request: Row) -> list[RecordedRun]:
+        return self.recording.runs_of({**request, "method": METHOD})
+
+    def find(self, request: Row, kernels: Sequence[keys.Code]) -> list[Row] | None:
+        """These kernels' rows. They come from a single run, so whatever is compared was timed side by side."""
+        wanted = [self.recording.key_of(kernel) for kernel in kernels]
+        return next(filter(None, (run.rows_for(wanted) for run in self.runs_of(request))), None)
 
     def has(self, experiment: str) -> bool:
-        return any(entry.request["experiment"] == experiment for entry in self.recording.entries)
+        return any(run.request["experiment"] == experiment for run in self.recording.runs)
 
-    def obtain(self, what: str, request: Row, measure: Measure, kernels: Sequence[str] = ()) -> list[Row]:
-        rows = self.find(request, kernels)
-        if rows is None:
-            raise NeedsGPU(
-                tr(
-                    "{what} needs a GPU: the {gpu} recording has no run of this exact code and these settings. Undo "
-                    "the edit to see the recorded result, or run this on a GPU. To time a kernel with no GPU, use "
-                    "bif.benchmark or bif.profile. (A recording of your own is renewed with `bif record`.)",
-                    what=what,
-                    gpu=self.gpu.short_name,
-                )
+    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], str]:
+        """The recorded rows of an `on_gpu` function, and where they come from."""
+        key = self.recording.key_of_call(function, given)
+        for run in self.runs_of(_request_for(function)):
+            if run.function == key:
+                return run.rows, self.label
+            if run.function and run.function.own == key.own:
+                return run.rows, f"{self.label} (an earlier version of {function.__name__}() was recorded)"
+        raise NeedsGPU(
+            tr(
+                "{what} needs a GPU: the {gpu} recording has no run of this exact code and these settings. Undo "
+                "the edit to see the recorded result, or run this on a GPU. To time a kernel with no GPU, use "
+                "bif.benchmark or bif.profile. (A recording of your own is renewed with `bif record`.)",
+                what=f"{function.__name__}()",
+                gpu=self.gpu.short_name,
             )
-        return rows
+        )
 
 
 Backend = Live | Replay

@@ -103,7 +103,7 @@ def benchmark(
         with progress.bar(tr("Timing"), len(questions)) as bar:
             for race, request in questions:
                 measure = functools.partial(_measure, race, as_shape(request["shape"]), mode, memory)
-                answers.append(source.obtain(tr("Timing"), request, measure, [k.identity for k in race]))
+                answers.append(source.run(request, measure, race))
                 bar.update()
     else:
         answers, label = substitutes.answer(source, questions)

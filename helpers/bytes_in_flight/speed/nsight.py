@@ -112,7 +112,7 @@ def counters(kernels: Any, shape: Any = (4096, 4096), *, replay: str | Path | No
     source, reason = backend.current(replay), ""
     try:
         if isinstance(source, backend.Live):
-            counted = source.obtain(tr("Reading these counters"), request, read, [kernel.identity for kernel in own])
+            counted = source.run(request, read, own)
             label = source.label
         elif not source.has("counters"):
             raise MissingTool(f"the {source.gpu.short_name} recording has no counters")

@@ -20,10 +20,11 @@ _FOR_THE_EXERCISES = "from bytes_in_flight.course import attempts\nattempts.time
 
 def from_journal(journal: Path) -> recording.Recording:
     lines = [json.loads(line) for line in journal.read_text().splitlines()]
-    entries: dict[str, recording.Entry] = {}
+    runs: dict[str, recording.RecordedRun] = {}
     for _, entry in lines:  # Where two lessons ask the same thing, the first answer stands.
-        entries.setdefault(json.dumps([entry["request"], entry["kernels"]]), recording.Entry(**entry))
-    return recording.Recording(Gpu(**lines[0][0]), list(entries.values()))
+        question = json.dumps([entry["request"], entry["kernels"], entry["function"]])
+        runs.setdefault(question, recording.RecordedRun.from_json(entry))
+    return recording.Recording(Gpu(**lines[0][0]), list(runs.values()))
 
 
 def run(options: Namespace) -> int:

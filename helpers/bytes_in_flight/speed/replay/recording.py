@@ -7,55 +7,69 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, Self
 
 from ...catalog.results import Gpu, Row
 from ...system import files
 from ...system.errors import RecordingError, unknown
 from ...system.language import later, tr
+from . import format_1, keys
+from .keys import Key
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT = "H100"
 
 
 @dataclass(frozen=True)
-class Entry:
-    request: Row  # What was asked, with the fingerprint of any code involved.
-    kernels: list[str]  # For a race, the identity of the kernel behind each row.
+class RecordedRun:
+    """One experiment: kernels that were timed side by side, their counters, or a call of an `on_gpu` function."""
+
+    request: Row  # The experiment's kind and settings.
+    kernels: list[Key]  # The kernel behind each row. It is empty for a function.
+    function: Key | None
     rows: list[Row]
 
-    def rows_for(self, kernels: Sequence[str]) -> list[Row] | None:
-        """The rows of these kernels, if all of them ran in this race. Each row is used once."""
-        if not self.kernels:
-            return None if kernels else [dict(row) for row in self.rows]
-        unused: list[str | None] = list(self.kernels)
+    @classmethod
+    def from_json(cls, entry: dict[str, Any]) -> Self:
+        function = Key(*entry["function"]) if entry["function"] else None
+        return cls(entry["request"], [Key(*key) for key in entry["kernels"]], function, entry["rows"])
+
+    def rows_for(self, kernels: Sequence[Key]) -> list[Row] | None:
+        """The rows of these kernels, if exactly this code ran in this race. Each row is used once."""
+        unused = [(key.whole, row) for key, row in zip(self.kernels, self.rows, strict=True)]
         picked = []
         for kernel in kernels:
-            if kernel not in unused:
+            found = next((pair for pair in unused if pair[0] == kernel.whole), None)
+            if found is None:
                 return None
-            position = unused.index(kernel)
-            unused[position] = None
-            picked.append(dict(self.rows[position]))
+            unused.remove(found)
+            picked.append(dict(found[1]))
         return picked
 
 
 @dataclass(frozen=True)
 class Recording:
     gpu: Gpu
-    entries: list[Entry]
+    runs: list[RecordedRun]
+    format: int = FORMAT
 
-    def runs_of(self, request: Row) -> list[Entry]:
-        """Those with the fewest kernels come first."""
-        return sorted((e for e in self.entries if e.request == request), key=lambda e: len(e.kernels))
+    def key_of(self, kernel: keys.Code) -> Key:
+        """The key that this kernel has in a recording of this format."""
+        return format_1.of_code(kernel) if self.format == 1 else keys.of_code(kernel)
 
-    def find(self, request: Row, kernels: Sequence[str] = ()) -> list[Row] | None:
-        """Rows always come from a single run, so whatever is compared was interleaved."""
-        return next((rows for entry in self.runs_of(request) if (rows := entry.rows_for(kernels)) is not None), None)
+    def key_of_call(self, function: FunctionType, given: object) -> Key:
+        return format_1.of_call(function, given) if self.format == 1 else keys.of_call(function, given)
+
+    def runs_of(self, request: Row) -> list[RecordedRun]:
+        """The runs with these settings. Those with the fewest kernels come first."""
+        return sorted((run for run in self.runs if run.request == request), key=lambda run: len(run.kernels))
 
     def save(self, path: Path) -> None:
-        head = json.dumps({"format": FORMAT, "gpu": dataclasses.asdict(self.gpu)})[:-1]
-        lines = ",\n".join(json.dumps(dataclasses.asdict(entry)) for entry in self.entries)
-        files.write_whole(path, f'{head}, "entries": [\n{lines}\n]}}\n')
+        """Write one run to a line, so that two recordings can be compared with diff."""
+        head = f'"format": {FORMAT}, "gpu": {json.dumps(dataclasses.asdict(self.gpu))}'
+        lines = ",\n".join(json.dumps(dataclasses.asdict(run)) for run in self.runs)
+        files.write_whole(path, f'{{{head}, "entries": [\n{lines}\n]}}\n')
 
 
 def _is_number(value: Any) -> bool:
@@ -63,18 +77,19 @@ def _is_number(value: Any) -> bool:
 
 
 def _parse(data: Any) -> Recording:
-    recording = Recording(Gpu(**data["gpu"]), [Entry(**entry) for entry in data["entries"]])
+    entries = map(format_1.upgraded, data["entries"]) if data["format"] == 1 else data["entries"]
+    recording = Recording(Gpu(**data["gpu"]), [RecordedRun.from_json(entry) for entry in entries], data["format"])
     for field in dataclasses.fields(Gpu):
         value = getattr(recording.gpu, field.name)
         if not (isinstance(value, str) if field.type is str else _is_number(value) and value > 0):
             raise ValueError(tr("the GPU's {field} is {value!r}", field=field.name, value=value))
-    for entry in recording.entries:
-        if not entry.rows or not all(isinstance(row, dict) for row in entry.rows):
+    for run in recording.runs:
+        if not run.rows or not all(isinstance(row, dict) for row in run.rows):
             raise ValueError(tr("an experiment has no rows"))
-        if entry.kernels and len(entry.kernels) != len(entry.rows):
+        if not run.function and len(run.kernels) != len(run.rows):
             raise ValueError(tr("a race has lost rows"))
-        if entry.request["experiment"] == "race":
-            for row in entry.rows:
+        if run.request["experiment"] == "race":
+            for row in run.rows:
                 if not (_is_number(row["us"]) and row["us"] > 0 and _is_number(row["spread"])):
                     raise ValueError(tr("a timing reads {us!r}", us=row["us"]))
     return recording

@@ -17,7 +17,8 @@ from .. import backend
 from ..estimate import lines
 from ..estimate.estimator import Estimator
 from ..estimate.hardware import Hardware
-from . import revisions, twins
+from . import keys, twins
+from .keys import Key
 
 AnyKernel = Kernel | TorchKernel
 Question = tuple[Sequence[AnyKernel], Row]  # Kernels that run side by side, and the request.
@@ -29,42 +30,48 @@ _TORCH_BLOCK, _MOST_LISTED = 128, 6
 class _Answerer:
     def __init__(self, source: backend.Replay) -> None:
         self.source, self.card = source, find_card(source.gpu)
-        self.estimators: dict[str, Estimator] = {}
+        self.estimators: dict[Key, Estimator] = {}
         self.notes: dict[str, None] = {}  # They go into `source`, so catalog/provenance.py has a form for each.
 
     def estimator(self, kernel: Kernel) -> Estimator:
-        if kernel.identity not in self.estimators:
-            self.estimators[kernel.identity] = Estimator(kernel)
-        return self.estimators[kernel.identity]
+        key = keys.of_code(kernel)
+        if key not in self.estimators:
+            self.estimators[key] = Estimator(kernel)
+        return self.estimators[key]
+
+    def _stand_ins(self, kernel: AnyKernel, shape: Shape, recorded: set[Key]) -> dict[Key, str]:
+        """The recorded keys whose rows may serve for this kernel, each with the note that must then be shown."""
+        key = self.source.recording.key_of(kernel)
+        if same := [one for one in recorded if one.whole == key.whole]:
+            return dict.fromkeys(same, "")
+        if not recorded or not isinstance(kernel, Kernel):
+            return {}
+        # A shipped recording is of this release, so there a difference means that the course's files were edited.
+        earlier = [one for one in recorded if one.own == key.own]
+        if earlier and not self.source.is_shipped:
+            return dict.fromkeys(earlier, f"an earlier version of {kernel.name} was recorded")
+        found = twins.find(self.estimator(kernel), kernel, shape, self.card, self.source.recording, recorded)
+        return {
+            one: f"{kernel.name} compiles to the same code as the recorded {twin.name}" for one, twin in found.items()
+        }
 
     def through_twins(self, race: Sequence[AnyKernel], request: Row) -> list[Row] | None:
-        """All from one run, as in any replay."""
-        shape, runs = as_shape(request["shape"]), self.source.recording.runs_of({**request, "method": backend.METHOD})
-        recorded = {identity for entry in runs for identity in entry.kernels}
-        options = []
+        """Rows of recorded kernels that stand in for these. They all come from one run, as in any replay."""
+        runs = self.source.runs_of(request)
+        recorded = {key for run in runs for key in run.kernels}
+        choices = []
         for kernel in race:
-            own: dict[str, AnyKernel] = {kernel.identity: kernel} if kernel.identity in recorded else {}
-            if runs and isinstance(kernel, Kernel) and not own:
-                earlier = revisions.earlier_identity(kernel)
-                if earlier and earlier in recorded:
-                    own[earlier] = kernel
-                else:
-                    own |= twins.find(self.estimator(kernel), kernel, shape, self.card, recorded)
-            if not own:
+            choices.append(self._stand_ins(kernel, as_shape(request["shape"]), recorded))
+            if not choices[-1]:
                 return None
-            options.append(own)
-        for entry in runs:
-            chosen = [next((one for one in own if one in entry.kernels), "") for own in options]
-            if all(chosen):
-                for kernel, own, identity in zip(race, options, chosen, strict=True):
-                    if identity == kernel.identity:
-                        continue
-                    if own[identity] is kernel:
-                        note = f"an earlier version of {kernel.name} was recorded"
-                    else:
-                        note = f"{kernel.name} compiles to the same code as the recorded {own[identity].name}"
-                    self.notes[note] = None
-                return [dict(entry.rows[entry.kernels.index(identity)]) for identity in chosen]
+        for run in runs:
+            chosen = [next((key for key in notes if key in run.kernels), None) for notes in choices]
+            present = [key for key in chosen if key]
+            if len(present) == len(race):
+                self.notes |= dict.fromkeys(
+                    notes[key] for key, notes in zip(present, choices, strict=True) if notes[key]
+                )
+                return [dict(run.rows[run.kernels.index(key)]) for key in present]
         return None
 
     def _like_torchs(self, kernel: TorchKernel) -> list[Kernel]:
@@ -130,7 +137,7 @@ class _Answerer:
             try:
                 rows.append(self._time(kernel, as_shape(request["shape"]), request["mode"]))
             except NeedsGPU as refusal:
-                recorded = self.source.find(request, [kernel.identity])
+                recorded = self.source.find(request, [kernel])
                 rows.append({**recorded[0], "source": self.source.label} if recorded else {})
                 refusals.append(refusal)
                 if not recorded:
@@ -142,13 +149,13 @@ class _Answerer:
     def on_record(self, race: Sequence[AnyKernel], request: Row) -> str:
         """The runs that differ from this one only in their kernels and shape."""
         names = {
-            course_kernels.kernel(op, variant).identity: name
+            self.source.recording.key_of(course_kernels.kernel(op, variant)).whole: name
             for name, (op, variant) in course_kernels.NAMES.items()
             if variant.endswith("torch") or (op in ("add", race[0].op.name) and steps_of(OPS[op]))
         }
         runs: dict[str, dict[str, None]] = {}
-        for entry in self.source.recording.entries:
-            known = listed(dict.fromkeys(names[one] for one in entry.kernels if one in names))
+        for entry in self.source.recording.runs:
+            known = listed(dict.fromkeys(names[one.whole] for one in entry.kernels if one.whole in names))
             if known and all(entry.request.get(key) == request[key] for key in request if key != "shape"):
                 runs.setdefault(known, {})[shape_name(entry.request["shape"])] = None
         own = sorted(runs, key=lambda known: -sum(kernel.name in known for kernel in race))[:_MOST_LISTED]
@@ -164,9 +171,9 @@ class _Answerer:
 
 def answer(source: backend.Replay, questions: Sequence[Question]) -> tuple[list[list[Row]], str]:
     """The rows for each question, and where they all come from."""
-    found = [source.find(request, [k.identity for k in race]) for race, request in questions]
+    found = [source.find(request, race) for race, request in questions]
     for (race, _), rows in zip(questions, found, strict=True):
-        twins.replayed |= {k.identity: k for k in race if rows and isinstance(k, Kernel)}
+        twins.replayed |= {keys.of_code(k): k for k in race if rows and isinstance(k, Kernel)}
     if all(found):
         return list(filter(None, found)), source.label
     answerer, label, asked = _Answerer(source), source.label, questions[0]
@@ -177,7 +184,7 @@ def answer(source: backend.Replay, questions: Sequence[Question]) -> tuple[list[
                 break
         if not all(found):
             answerer.notes, label, found = {}, estimate_label(source.gpu.short_name), []
-            own = {k.identity: k for race, _ in questions for k in race if isinstance(k, Kernel)}
+            own = {keys.of_code(k): k for race, _ in questions for k in race if isinstance(k, Kernel)}
             progress.in_parallel(tr("Compiling"), [functools.partial(answerer.estimator, k) for k in own.values()])
             with progress.bar(tr("Estimating"), len(questions)) as bar:
                 for asked in questions:

@@ -13,8 +13,10 @@ from ...system import files
 from ...system.errors import CourseError
 from ..estimate.estimator import Estimator
 from ..estimate.observing import Observation
+from .keys import Key
+from .recording import Recording
 
-replayed: dict[str, Kernel] = {}  # By identity. A lesson's own file may have been edited since.
+replayed: dict[Key, Kernel] = {}  # The kernels replayed so far. A lesson's own file may have been edited since.
 
 
 @functools.cache
@@ -44,12 +46,16 @@ def _work(seen: Observation) -> object:
     return [(one.code, one.launch) for one in seen.launches], seen.copies
 
 
-def find(estimator: Estimator, kernel: Kernel, shape: Shape, card: Card, recorded: set[str]) -> dict[str, Kernel]:
-    """Of the recorded identities, those with the same machine code and the same launches at this shape."""
-    seen, found = estimator.observe(shape, card), dict[str, Kernel]()
+def find(
+    estimator: Estimator, kernel: Kernel, shape: Shape, card: Card, recording: Recording, recorded: set[Key]
+) -> dict[Key, Kernel]:
+    """Of the recorded kernels, those with the same machine code and the same launches at this shape."""
+    seen, found = estimator.observe(shape, card), dict[Key, Kernel]()
     for other in _candidates(kernel, seen.launches[0].launch.threads):
         with contextlib.suppress(CourseError):
-            is_new = other.identity in recorded - found.keys() and other.blocks_per_sm == kernel.blocks_per_sm
-            if is_new and _work(Estimator(other).observe(shape, card)) == _work(seen):
-                found[other.identity] = other
+            whole = recording.key_of(other).whole
+            new = [key for key in recorded - found.keys() if key.whole == whole]
+            is_candidate = new and other.blocks_per_sm == kernel.blocks_per_sm
+            if is_candidate and _work(Estimator(other).observe(shape, card)) == _work(seen):
+                found |= dict.fromkeys(new, other)
     return found
