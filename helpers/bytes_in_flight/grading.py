@@ -3,16 +3,16 @@
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .catalog.registry import Op, Shape, as_shape, shape_name
 from .checker.checker import check
-from .course import goals as speed
+from .course.goals import CARD, Goal, evaluate
 from .devices.kernel import Kernel
 from .speed.estimate.estimator import Estimator
 from .system.errors import CourseError, InputError, KernelError, MachineError, NeedsGPU
-from .system.language import tr
+from .system.language import Lines, Message, tr
 
 __all__ = ["require", "seed"]
 SEED_VARIABLE = "BIF_SEED"
@@ -36,14 +36,14 @@ def seed() -> int:
     return int(os.environ.get(SEED_VARIABLE, "1"))
 
 
-def _meets(kernel: Kernel, goals: list[speed.Goal], shape: Shape) -> str:
+def _require_goals(kernel: Kernel, goals: Sequence[Goal], shape: Shape) -> Lines:
+    """Raise unless the kernel meets every goal. Returns its counts, for the student to read."""
     try:
-        counter = speed.counted(Estimator(kernel), shape)
-        outcomes = speed.judged(counter, goals)
-        if counter.estimate.us > _BRIEF_US and all(goal.measure != "of_ceiling" for goal in goals):
-            (least_speed,) = speed.judged(counter, [speed.Goal("of_ceiling", _LEAST_OF_CEILING)])
-            if not least_speed.is_met:
-                outcomes.append(least_speed)
+        results = evaluate(Estimator(kernel), shape, goals)
+        if results.counter.estimate.us > _BRIEF_US and all(goal.measure != "of_ceiling" for goal in goals):
+            with_floor = results.with_goals([Goal("of_ceiling", _LEAST_OF_CEILING)])
+            if not with_floor.results[-1].is_met:  # The assignment does not list it, so it shows only when missed.
+                results = with_floor
     except KernelError as error:
         raise NotYet(str(error)) from None
     except NeedsGPU as error:
@@ -54,11 +54,10 @@ def _meets(kernel: Kernel, goals: list[speed.Goal], shape: Shape) -> str:
                 error=error,
             )
         ) from None
-    heading = tr("Counted at {shape}, for an {card}:", shape=shape_name(shape), card=speed.CARD)
-    text = f"{heading}\n{speed.described(outcomes)}"
-    if not all(outcome.is_met for outcome in outcomes):
-        raise NotYet(tr("{name} is right, but not yet efficient. {costs}", name=kernel.name, costs=text))
-    return text
+    costs = Lines(Message("Counted at {shape}, for an {card}:", shape=shape_name(shape), card=CARD), results)
+    if not results.all_met:
+        raise NotYet(tr("{name} is right, but not yet efficient. {costs}", name=kernel.name, costs=costs))
+    return costs
 
 
 def require(
@@ -81,7 +80,7 @@ def require(
     Only its source is used, so editing the %%cuda line cannot change the question. It runs on the CPU alone,
     so the mark is the same on every machine.
     """
-    wanted, shape = [speed.Goal(*goal) for goal in dict(goals or {}).items()], as_shape(shape)
+    wanted, shape = [Goal(*goal) for goal in dict(goals or {}).items()], as_shape(shape)
     if not isinstance(answer, Kernel):
         raise NotYet(
             tr(
@@ -92,7 +91,7 @@ def require(
     try:
         kernel = Kernel(answer.source, op, dtype, per_thread, name=answer.name, kernel=answer.kernel or None).as_set()
         report = check(kernel, only=only, load_bits=load_bits, offsets=offsets, seed=seed, gpu=False)
-        costs = [_meets(kernel, wanted, shape)] if report and wanted else []
+        costs = [_require_goals(kernel, wanted, shape)] if report and wanted else []
     except InputError as error:
         raise CannotJudge(
             tr("{name} could not be checked, so the instructor will mark it. {error}", name=answer.name, error=error)
@@ -113,7 +112,10 @@ def require(
 
 
 def _define_missing_answers(info: Any) -> None:
-    """An answer without its %%cuda line defines nothing, and a NameError would come before `require` could say so."""
+    """Before a test cell runs, set to None each answer that it requires and that is not defined.
+
+    An answer without its %%cuda line defines nothing, and a NameError would come before `require` could say so.
+    """
     for name in _REQUIRED_NAME.findall(info.raw_cell):
         _shell.user_ns.setdefault(name, None)
 

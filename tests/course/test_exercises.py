@@ -64,7 +64,7 @@ WRONG = {
     ],
     "my_softmax": [
         ("total *= expf(old - top);", "", "Rescale it"),
-        ("total * expf(top - row_top)", "total", "before the threads' totals are added"),
+        ("total * expf(top - row_top)", "total", "before the threads' sums are added"),
     ],
     "my_rms_norm": [
         ("float(w[head + 8 * p + k])", "float(weights.v[k])",
@@ -266,3 +266,12 @@ def test_an_edited_copy_leaves_the_original_and_refuses_text_that_is_not_there()
 def test_a_kernel_that_only_a_gpu_can_time_is_left_out_and_named():
     table = bif.benchmark([solution("my_transpose"), bif.transpose_f32_torch], (1000, 3000), replay="H100")
     assert table.variant.tolist() == ["my_transpose"] and "transpose_f32_torch is left out" in repr(table)
+
+
+@pytest.mark.quick
+def test_a_verdict_is_worded_when_it_is_shown_and_its_page_keeps_text_as_text(monkeypatch):
+    verdict = bif.check_answer(lambda rows, columns, ms: 12 * rows * columns / ms / 1e9, "gb_per_s")
+    assert repr(verdict).startswith("✗ gb_per_s(4096, 4096, 0.398) gave ")
+    monkeypatch.setenv("BIF_LANGUAGE", "zh")
+    assert repr(verdict).endswith("但正确答案是 505.8457。请检查单位：结果只有正确值的 1/1,000。")
+    assert "&lt;b&gt;" in bif.check_answer(lambda rows, columns, ms: "<b>", "gb_per_s")._repr_html_()

@@ -1,7 +1,12 @@
-"""A notebook in another language. Its code is shared, and its prose is looked up, piece by piece, in a catalogue."""
+"""Translate a notebook. Its code stays as it is, and each piece of its prose is looked up in a catalogue.
+
+A piece is a paragraph, a comment, or a string that a cell shows. One walk over the notebook serves both to list the
+pieces and to replace them: it passes each to a `Reword` function.
+"""
 
 import ast
 import copy
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -23,8 +28,17 @@ _MARKER = re.compile(r"\b(BEGIN|END) (SOLUTION|HIDDEN TESTS|MARK SCHEME)\b|YOUR 
 _NOT_WORDS = re.compile(r"<[^<>]*>|\{+[^{}]*\}+")  # Tags, fields and placeholders.
 
 
+def _catalogue_folder(language: str) -> Path:
+    return CATALOGUES / language / "notebooks"
+
+
+def catalogue_folders() -> list[Path]:
+    """The folders of the notebooks' catalogues, one for each language. They quote the assignments' solutions."""
+    return [_catalogue_folder(language.name) for language in CATALOGUES.iterdir()]
+
+
 def catalogue_path(name: str, language: str) -> Path:
-    return CATALOGUES / language / "notebooks" / f"{name}.po"
+    return _catalogue_folder(language) / f"{name}.po"
 
 
 def _is_prose(text: str) -> bool:
@@ -32,6 +46,7 @@ def _is_prose(text: str) -> bool:
 
 
 def _comments(code: str, pattern: re.Pattern[str], reword: Reword) -> str:
+    """Reword each comment. The pattern matches strings too, so that a `#` or `//` inside one is passed over."""
     return pattern.sub(lambda m: m[1] + reword(m[2]) if m[1] and _is_prose(m[2]) else m[0], code)
 
 
@@ -68,8 +83,9 @@ def _shown(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def _strings(code: str, reword: Reword) -> str:
+    """Reword each string that the cell shows, and leave its quotes and the code's layout as they are."""
     data, done, parts = code.encode(), 0, []  # ast counts columns in bytes.
-    starts = [0, *(line.end() for line in re.finditer(b"\n", data))]
+    starts = [0, *itertools.accumulate(map(len, data.splitlines(keepends=True)))]
     shown: list[Any] = list(_shown(ast.parse(code)))
     for node in sorted(shown, key=lambda node: (node.lineno, node.col_offset)):
         start, end = starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset

@@ -1,4 +1,4 @@
-"""Hold a kernel that is right to goals for its speed."""
+"""Speed goals: bounds on the counted costs of a kernel that is already right."""
 
 import math
 import numbers
@@ -10,17 +10,19 @@ from ..catalog.registry import Shape, shape_name
 from ..speed.estimate.estimator import Estimator
 from ..speed.estimate.measures import MEASURES, Count, Counter
 from ..system.errors import InputError, KernelError, NeedsGPU, unknown
-from ..system.language import later, sentences, tr, translated
+from ..system.language import Phrase, Sentences, Words, later, tr, translated
 
-CARD = "H100"  # For everyone, so that a goal is the same on every machine.
-_LEAST_TRAFFIC = 0.9  # The counts come from a sample, which may fall a little short.
+CARD = "H100"  # Costs are counted for this card on every machine, so that everyone gets the same verdict.
+_LEAST_TRAFFIC = 0.9  # The counts come from a sample of the blocks, which may fall a little short.
 
 
 @dataclass(frozen=True)
-class Goal:
+class Goal(Phrase):
+    """A bound on one of `MEASURES`. The learner sees `tip` when this is the first goal that they miss."""
+
     measure: str
     bound: float
-    tip: str = ""
+    tip: Words = ""
 
     def __post_init__(self) -> None:
         if self.measure not in MEASURES:
@@ -34,32 +36,69 @@ class Goal:
                 )
             )
 
-    def written(self, value: float) -> str:
+    def formatted(self, value: float) -> str:
         return MEASURES[self.measure].style.format(value)
 
     def __str__(self) -> str:
-        return translated(MEASURES[self.measure].goal).format(self.written(self.bound))
+        return translated(MEASURES[self.measure].goal).format(self.formatted(self.bound))
 
 
 @dataclass(frozen=True)
-class Outcome:
+class GoalResult(Phrase):
+    """One goal, and what was counted for it."""
+
     goal: Goal
     count: Count
 
     @property
     def is_met(self) -> bool:
-        """A count that is written just as the bound is has met it."""
+        """A count that rounds to the bound meets it, so that nobody reads "at least 90%. Yours: 90%" beside a cross."""
         value, bound = self.count.value, self.goal.bound
         is_better = value < bound if MEASURES[self.goal.measure].less_is_better else value > bound
-        return is_better or self.goal.written(value) == self.goal.written(bound)
+        return is_better or self.goal.formatted(value) == self.goal.formatted(bound)
 
     def __str__(self) -> str:
-        text = tr("{goal}. Yours: {value}.", goal=self.goal, value=self.goal.written(self.count.value))
+        text = tr("{goal}. Yours: {value}.", goal=self.goal, value=self.goal.formatted(self.count.value))
         return f"{'✓' if self.is_met else '✗'} {text}"
 
 
-def counted(estimator: Estimator, shape: Shape) -> Counter:
-    """Raises KernelError for a kernel that is wrong at this shape, or that saves by leaving work undone."""
+@dataclass(frozen=True)
+class GoalResults(Phrase):
+    """A kernel's results on several goals. It shows as a line for each, with advice under the first that is missed."""
+
+    results: tuple[GoalResult, ...]
+    estimator: Estimator
+    counter: Counter
+
+    @property
+    def met(self) -> int:
+        return sum(result.is_met for result in self.results)
+
+    @property
+    def all_met(self) -> bool:
+        return self.met == len(self.results)
+
+    def with_goals(self, goals: Sequence[Goal]) -> "GoalResults":
+        """These results, followed by those of further goals."""
+        more = (GoalResult(goal, MEASURES[goal.measure].count(self.counter)) for goal in goals)
+        return GoalResults((*self.results, *more), self.estimator, self.counter)
+
+    def __str__(self) -> str:
+        first_missed = next((result for result in self.results if not result.is_met), None)
+        lines = []
+        for result in self.results:
+            lines.append(str(result))
+            if result is first_missed:
+                lines.append(f"    {Sentences(result.count.cause, result.goal.tip)}")
+        return "\n".join(lines)
+
+
+def evaluate(estimator: Estimator, shape: Shape, goals: Sequence[Goal]) -> GoalResults:
+    """Count a kernel's costs at `shape`, and compare them with the goals.
+
+    Raises KernelError for a kernel that is wrong at this shape or that leaves work undone, and NeedsGPU for one
+    that the virtual GPU cannot run.
+    """
     card = find_card(CARD)
     if unchecked := estimator.verify(shape, card):
         raise NeedsGPU(unchecked)
@@ -74,17 +113,4 @@ def counted(estimator: Estimator, shape: Shape) -> Counter:
                 share=share,
             )
         )
-    return counter
-
-
-def judged(counter: Counter, goals: Sequence[Goal]) -> list[Outcome]:
-    return [Outcome(goal, MEASURES[goal.measure].count(counter)) for goal in goals]
-
-
-def described(outcomes: Sequence[Outcome]) -> str:
-    """A line for each goal, and advice under the first that is missed."""
-    lines = [str(outcome) for outcome in outcomes]
-    if missed := [at for at, outcome in enumerate(outcomes) if not outcome.is_met]:
-        first = outcomes[missed[0]]
-        lines[missed[0]] += "\n    " + sentences(first.count.cause, translated(first.goal.tip))
-    return "\n".join(lines)
+    return GoalResults((), estimator, counter).with_goals(goals)

@@ -18,6 +18,12 @@ REPLAY_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "", "BIF_REPLAY": "", "BIF_LANGUAG
 _CELL_SECONDS = 900
 
 
+def absolute_python_path() -> str:
+    """This process's PYTHONPATH, for a child that starts in another folder."""
+    entries = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in entries)
+
+
 def read(path: Path) -> Any:
     return nbformat.read(path, as_version=4)
 
@@ -41,9 +47,8 @@ def run(notebook: Any, folder: Path, environment: Mapping[str, str], skip_tag: s
         extra_arguments=["--log-level=ERROR"],
         resources={"metadata": {"path": str(folder)}},
     )
-    search_path = [str(Path(entry).absolute()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     return client.execute(
-        env={**os.environ, **spare_home.environment(), "PYTHONPATH": os.pathsep.join(search_path), **environment},
+        env={**os.environ, **spare_home.environment(), "PYTHONPATH": absolute_python_path(), **environment},
         cleanup_kc=True,
     )
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from ...course.lessons import REPLAY_ENVIRONMENT
+from ...course.lessons import REPLAY_ENVIRONMENT, absolute_python_path
 
 _ALLOWED = (
     *("PATH", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "NBGRADER_EXECUTION"),
@@ -27,8 +27,7 @@ def allowed(variables: Mapping[str, str], extra: Sequence[str]) -> dict[str, str
 def prepare(folder: Path, extra: Sequence[str] = ()) -> dict[str, str]:
     """The whole environment of one process. Its home, cache and temporary folder are made in `folder`."""
     variables = allowed(os.environ, extra)
-    search_path = [str(Path(entry).absolute()) for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    variables["PYTHONPATH"] = os.pathsep.join(search_path)
+    variables["PYTHONPATH"] = absolute_python_path()
     variables["PYTHONUSERBASE"] = site.getuserbase()  # Where `pip install --user` put things, under the real home.
     variables["USER"] = "student"  # Libraries ask for a name, and a directory service cannot be reached.
     for name in _OWN_FOLDERS:

@@ -1,0 +1,38 @@
+"""The verdict on an answer to an exercise."""
+
+from dataclasses import dataclass
+
+from ..catalog.document import Document, Shown, Tone
+from ..catalog.table import Table
+from ..checker.verdict import Report, Verdict
+from ..system.language import Words
+from .goals import GoalResults
+
+
+@dataclass(frozen=True, repr=False)
+class AnswerVerdict(Verdict, Shown):
+    """What `check_answer` returns. It is true if the answer passed."""
+
+    is_right: bool
+    headline: Words = ""  # It says whether the answer passed, unless `report` does.
+    report: Report | None = None
+    goals: GoalResults | None = None  # For a speed exercise whose answer gives the right results.
+    notes: tuple[Words, ...] = ()  # Hints and warnings.
+    attempts: Table | None = None  # The times of this answer, of the earlier ones and of torch.
+
+    @property
+    def passed(self) -> bool:
+        return self.is_right and (self.goals is None or self.goals.all_met)
+
+    def document(self) -> Document:
+        report = "" if self.report is None else repr(self.report)
+        blocks = [self.headline, report, self.goals or "", *self.notes]
+        return Document(blocks, Tone.PASSED if self.passed else Tone.FAILED)
+
+    def __repr__(self) -> str:
+        text = Shown.__repr__(self)
+        return text if self.attempts is None else f"{text}\n\n{self.attempts!r}"
+
+    def _repr_html_(self) -> str:
+        page = Shown._repr_html_(self)
+        return page if self.attempts is None else page + self.attempts._repr_html_()
