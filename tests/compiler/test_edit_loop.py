@@ -64,7 +64,8 @@ def test_a_stopped_build_runs_again(cache, stop):
 
 
 @pytest.mark.parametrize(
-    ("job", "call"), [("machine_code", "job()"), ("build", "in_parallel('', [lambda: in_parallel('', [job])])")]
+    ("job", "call"),
+    [("compile().machine_code", "job()"), ("build", "in_parallel('', [lambda: in_parallel('', [job])])")],
 )
 def test_ctrl_c_leaves_no_compiler_running(tmp_path, job, call):
     """Python lives on, as a notebook's kernel does, and no other process gets the signal."""
@@ -165,9 +166,8 @@ def test_a_wrong_magic_line_shows_the_right_form(line):
         magic.run_cell(line, "", {})
 
 
-def test_with_a_cpu_only_torch_the_magic_says_what_still_works(monkeypatch, capsys):
+def test_with_no_gpu_a_cell_needs_no_cuda_build_of_torch(monkeypatch, capsys):
     toolchain.toolkit()
     monkeypatch.setattr(toolchain, "torch_versions", lambda: ("2.11.0+cpu", None))
     magic.run_cell("mine --op copy", "__global__ void k(const float* x, float* out, int n) {}", {})
-    said = capsys.readouterr().out
-    assert "CPU-only" in said and "You can still check it" in said
+    assert capsys.readouterr().out == "Compiled mine.\n"

@@ -30,7 +30,7 @@ PLAIN = [kernel for kernel in EVERY_KERNEL if kernel not in TUNED]
 @functools.cache
 def all_in_one(arch):
     """One file, because nvcc takes longer to start than to compile a kernel."""
-    return bif.Program("".join(f"namespace {k.name} {{\n{k.body()}\n}}\n" for k in PLAIN)).machine_code(arch)
+    return bif.Program("".join(f"namespace {k.name} {{\n{k.body()}\n}}\n" for k in PLAIN)).compile(arch).machine_code()
 
 
 @pytest.mark.xdist_group("machine code")
@@ -49,15 +49,15 @@ def test_load_and_store_width(kernel, arch):
 
 @pytest.mark.parametrize("arch", [75, 90, 120])
 def test_every_tuned_kernel_is_128_bits_wide_and_waits_only_where_it_can_start_early(arch):
-    code = bif.Program(Path("bindings/launch.cu")).machine_code(arch)  # It holds every op in three types.
-    parts = code.listing.split("Function : _ZN5tuned")[1:]
+    build = bif.Program(Path("bindings/launch.cu")).compile(arch)  # It holds every op in three types.
+    parts = [part.removeprefix("_ZN5tuned") for part in build.machine_code().functions.values()]
     wide = [part for part in parts if part.startswith("6kernel") and "LDG.E.128" in part]
     assert len(wide) == 7 * 3 * 2 and all("STG.E.128" in part for part in wide)
     for part in parts:
         assert " STL" not in part, f"{part.split()[0]} spills"
         if re.match(r"7strided|9long_rows|10short_rows\w*Li[48]ELi|15transpose_tiles\w*Li[48]ELi[48]E", part):
             assert re.search(r"LDG\S*\.128", part) and re.search(r"STG\S*\.128", part), part.split()[0]
-    kernels = code.ptx.split(".entry ")[1:]
+    kernels = build.compiled().ptx.split(".entry ")[1:]
     assert len(kernels) > 100 and all(("griddepcontrol.wait" in one) == (arch >= 90) for one in kernels)
     for one in kernels if arch >= 90 else ():
         name = one.partition("(")[0]
@@ -71,8 +71,8 @@ def test_every_tuned_kernel_is_128_bits_wide_and_waits_only_where_it_can_start_e
 def test_the_experiments_compile(arch):
     switches = "".join(f"#define {name} 1\n" for name in ("PACKS", "STREAMING", "EARLY_START", "PREFETCH", "STEPS"))
     for name in ("steps", "busy_copy"):
-        assert bif.Program(f'{switches}#include "experiments/{name}.cu"').machine_code(arch).load_bits == 128
-    assert len(bif.Program(Path("experiments/fill.cu")).machine_code(arch).accesses()) == 5
+        assert bif.Program(f'{switches}#include "experiments/{name}.cu"').compile(arch).machine_code().load_bits == 128
+    assert len(bif.Program(Path("experiments/fill.cu")).compile(arch).machine_code().accesses()) == 5
 
 
 @pytest.mark.quick

@@ -10,6 +10,7 @@ import torch
 import bytes_in_flight as bif
 from bytes_in_flight import ops
 from bytes_in_flight.compiler import inline, program
+from bytes_in_flight.compiler.build import VIRTUAL_ARCH
 from bytes_in_flight.speed import backend, nsight
 from bytes_in_flight.speed.live import experiments
 from bytes_in_flight.system import card, driver, toolchain
@@ -68,7 +69,7 @@ def test_a_notebook_on_a_pascal_card_gets_all_that_needs_no_gpu(tmp_path, cuda_1
 def test_a_card_too_old_for_nvcc_counts_as_none(install, cuda_13, name, arch):
     install({name: arch})
     assert f"{name} (sm_{arch}) is too old" in repr(bif.setup())
-    assert bif.add_f32x4.machine_code().arch == program.FALLBACK_ARCH
+    assert bif.add_f32x4.compile().arch == VIRTUAL_ARCH
     with pytest.raises(MissingTool, match="too old"):
         ops._native.__wrapped__(0)
 
@@ -78,8 +79,8 @@ def test_a_served_card_gets_its_own_code(install, name, arch):
     install({name: arch})
     assert card.obstacle() is None
     assert f"sm_{arch}.cubin" in contents(bif.add_f32x4.build())
-    code = bif.add_f32x4.machine_code()
-    assert (code.arch, code.load_bits) == (arch, 128)
+    build = bif.add_f32x4.compile()
+    assert (build.arch, build.machine_code().load_bits) == (arch, 128)
 
 
 def test_a_card_newer_than_nvcc_gets_ptx_and_replays_if_torch_has_nothing_for_it(install, monkeypatch):
@@ -100,7 +101,7 @@ def test_a_p100_that_nvcc_knows_and_torch_does_not(install, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_70", "sm_75", "compute_120"])
     said = repr(bif.setup())
     assert "has no code for your Tesla P100" in said and "replayed" in said and "\n" not in said
-    assert program.current_arch() == program.FALLBACK_ARCH
+    assert program.current_arch() == VIRTUAL_ARCH
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_which_of_torchs_targets_run_on_a_card(install, monkeypatch, arch, targe
 )
 def test_a_driver_that_is_old_or_does_not_start(install, options, reason):
     install({"Tesla T4": 75}, **options)
-    assert reason in repr(bif.setup()) and program.current_arch() == program.FALLBACK_ARCH
+    assert reason in repr(bif.setup()) and program.current_arch() == VIRTUAL_ARCH
 
 
 def test_a_good_card_and_a_broken_compiler_replay(install, tmp_path, monkeypatch):

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 
 from bytes_in_flight.catalog.op import OUT
-from bytes_in_flight.checker import on_gpu
 from bytes_in_flight.checker.cases import Cases
-from bytes_in_flight.checker.trials import Trials
-from bytes_in_flight.compiler import call, machine_code
-from bytes_in_flight.devices.real import harness
+from bytes_in_flight.checker.trials import Trials, run_on
+from bytes_in_flight.compiler import call, tools
+from bytes_in_flight.devices.real.kernel import RealKernel
 from bytes_in_flight.devices.virtual.kernel import VirtualKernel
 from bytes_in_flight.devices.virtual.layout import Kind, Space
 from bytes_in_flight.system import driver, toolchain, workspace
@@ -64,7 +63,8 @@ def outputs(kernel):
     """For a right kernel: "same" if every bit agrees, or else what excuses the difference, or "different"."""
     with VirtualKernel(kernel) as virtual:
         ours = _tried(virtual)
-        theirs = on_gpu.run(harness.build(kernel, driver.architecture()), virtual, [t.case for t in ours], False)
+    with RealKernel(kernel, virtual.plan) as real:
+        theirs = run_on(real, [trial.case for trial in ours])
     if len(theirs) != len(ours) or not all(trial.is_right for trial in theirs):
         return "different"
     pairs = [(a.result.out, b.result.out) for a, b in zip(ours, theirs, strict=True)]
@@ -93,8 +93,8 @@ def faults(kernel):
         given += np.array([sizes.get(role, 0) for role in (*kernel.entry.roles, *[""] * 32)][:32]).tobytes()
     with workspace.scratch() as folder:
         (folder / "main.cu").write_text(kernel.code() + MAIN)
-        command = [*machine_code.nvcc_for(kernel.code()), toolchain.target_flag(driver.architecture()), "main.cu"]
-        machine_code.run_compiler([*command, "-o", "main"], folder, "main.cu")
+        command = [*tools.nvcc_for(kernel.code()), toolchain.target_flag(driver.architecture()), "main.cu"]
+        tools.run([*command, "-o", "main"], folder, "main.cu")
         said = ""
         for tool in ("memcheck", "racecheck"):
             command = ["compute-sanitizer", f"--tool={tool}", folder / "main"]
@@ -107,6 +107,6 @@ def faults(kernel):
 def printed_on_the_card(path):
     with workspace.scratch() as folder:
         (folder / "main.cu").write_text(path.read_text())
-        command = [*machine_code.nvcc_for(""), toolchain.target_flag(driver.architecture()), "main.cu"]
-        machine_code.run_compiler([*command, "-o", "main"], folder, "main.cu")
+        command = [*tools.nvcc_for(""), toolchain.target_flag(driver.architecture()), "main.cu"]
+        tools.run([*command, "-o", "main"], folder, "main.cu")
         return subprocess.run([folder / "main"], capture_output=True, text=True, timeout=300).stdout

@@ -11,9 +11,9 @@ import ml_dtypes  # noqa: F401  It gives NumPy the name bfloat16.
 import numpy as np
 
 from bytes_in_flight.catalog.launch import Launch
+from bytes_in_flight.compiler.build import Build
 from bytes_in_flight.compiler.parse.source import Source
 from bytes_in_flight.compiler.program import PRELUDE
-from bytes_in_flight.devices.virtual.compiled import compile_source
 from bytes_in_flight.devices.virtual.device import Device, Settings
 
 LAUNCH = Launch((4, 2, 2), (8, 4, 4))
@@ -223,7 +223,7 @@ in += 20 * i;
 {body}
 }}
 """
-    return compile_source(PRELUDE + text, Source(text))
+    return Build(Source(text), PRELUDE + text).compiled()
 
 
 def inputs():

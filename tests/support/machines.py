@@ -15,7 +15,7 @@ RIGHT = "int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x; if (i < n) 
 COMPILE = """
 import bytes_in_flight as bif
 try:
-    bif.Program("__global__ void k(float* x) { *x = 1; }").machine_code(90)
+    bif.Program("__global__ void k(float* x) { *x = 1; }").compile(90).machine_code()
     print("built")
 except bif.CourseError as error:
     print(type(error).__name__, error)

@@ -43,7 +43,7 @@ def test_these_headers_do_stop_a_bare_nvcc(tmp_path):
 
 
 def test_a_kernel_compiles_and_is_checked():
-    assert bif.Program(new_source(USES_THEM)).machine_code(90).load_bits == 32
+    assert bif.Program(new_source(USES_THEM)).compile(90).machine_code().load_bits == 32
     assert bif.check(bif.Kernel(new_source(), "copy")).passed
 
 

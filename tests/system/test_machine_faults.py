@@ -3,7 +3,7 @@
 import pytest
 
 import bytes_in_flight as bif
-from bytes_in_flight.compiler import machine_code
+from bytes_in_flight.compiler import tools
 from bytes_in_flight.system import child, toolchain, workspace
 from bytes_in_flight.system.errors import BuildError, MachineError, MissingTool
 from support.machines import COMPILE, compiler, new_source, python_after, script
@@ -18,7 +18,7 @@ def own_cache(tmp_path, monkeypatch):
 
 
 def disassemble(source):
-    return bif.Program(source).machine_code(90)
+    return bif.Program(source).compile(90).machine_code()
 
 
 def build(source):
@@ -113,7 +113,7 @@ def test_a_program_that_gets_no_cpu_time_has_not_hung(tmp_path, monkeypatch):
 
 
 def test_a_compiler_that_is_too_slow_for_any_kernel(monkeypatch):
-    monkeypatch.setattr(machine_code, "COMPILE_SECONDS", 0.05)
+    monkeypatch.setattr(tools, "COMPILE_SECONDS", 0.05)
     with pytest.raises(MachineError):
         disassemble(new_source())
 
@@ -129,10 +129,10 @@ def test_a_write_that_fails_in_a_scratch_folder():
         (folder / "file").write_text("anything")
 
 
-def test_a_failing_cuobjdump(tmp_path, monkeypatch):
-    broken, find = script(tmp_path / "cuobjdump", "echo 'Unsupported ELF' >&2; exit 1"), toolchain.find_program
-    monkeypatch.setattr(toolchain, "find_program", lambda name: broken if name == "cuobjdump" else find(name))
-    with pytest.raises(MissingTool, match=r"cuobjdump failed \(Unsupported ELF"):
+def test_a_failing_nvdisasm(tmp_path, monkeypatch):
+    broken, find = script(tmp_path / "nvdisasm", "echo 'Unsupported ELF' >&2; exit 1"), toolchain.find_program
+    monkeypatch.setattr(toolchain, "find_program", lambda name: broken if name == "nvdisasm" else find(name))
+    with pytest.raises(MissingTool, match=r"nvdisasm failed \(Unsupported ELF"):
         disassemble(new_source())
 
 

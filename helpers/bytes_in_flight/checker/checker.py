@@ -6,26 +6,24 @@ import functools
 import re
 from collections.abc import Sequence
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 from ..catalog.fault import Fault
 from ..catalog.registry import as_shapes, whole_number
 from ..compiler.diagnostics import UndefinedSymbol
-from ..compiler.machine_code import widest_load
 from ..compiler.parse.entry import Ambiguous
 from ..compiler.ptx import Unreadable
 from ..compiler.recipe import Recipe
-from ..devices.real import harness
+from ..devices.real.kernel import RealKernel, program_for
 from ..devices.virtual import wording
-from ..devices.virtual.kernel import VirtualKernel
+from ..devices.virtual.kernel import VirtualKernel, build_for
 from ..devices.virtual.phrases import spaced
-from ..system import card, driver, progress, resources
+from ..system import card, progress, resources
 from ..system.errors import BuildError, InputError, MachineError, unknown
 from ..system.language import later, listed, sentences, tr, translated
-from . import contracts, faults, large_sizes, on_gpu, warnings
+from . import contracts, faults, large_sizes, warnings
 from .cases import GROUPS, Cases
-from .trials import Trials
+from .trials import Trials, run_on
 from .verdict import Coverage, Report
 
 _WIDE_SHARE = 0.75  # Of each input's bytes. A head or a tail may well be narrow.
@@ -108,7 +106,7 @@ def _on_the_virtual_gpu(trials: Trials, groups: Sequence[str]) -> Report:
     return Report(
         kernel.recipe.name,
         tuple(own),
-        ran_on=() if undecided else ("cpu",),
+        ran_on=() if undecided else (kernel.device_name,),
         note="\n".join(notes),
         warnings=tuple(unwise),
         printed=printed,
@@ -116,12 +114,14 @@ def _on_the_virtual_gpu(trials: Trials, groups: Sequence[str]) -> Report:
     )
 
 
-def _and_on_the_gpu(report: Report, trials: Trials, groups: Sequence[str], build: "Future[Path]") -> Report:
+def _and_on_the_gpu(report: Report, trials: Trials, groups: Sequence[str], build: "Future[bytes]") -> Report:
     cases = [trial.case for trial in trials.done]
     if not report.ran_on:
         cases = [case for group in groups for case in trials.cases.of(group)]
     try:
-        done = on_gpu.run(build.result(), trials.kernel, cases, trials.strict)
+        build.result()
+        with RealKernel(trials.kernel.recipe, trials.kernel.plan) as kernel:
+            done = run_on(kernel, cases, trials.strict)
     except (MachineError, BuildError) as error:
         skipped = sentences(tr("The GPU run was skipped."), str(error))
         return dataclasses.replace(report, note=f"{report.note}\n{skipped}".strip())
@@ -134,19 +134,21 @@ def _and_on_the_gpu(report: Report, trials: Trials, groups: Sequence[str], build
         )
     found = tuple(fault for _, fault in faults.gather(done))
     covered = report.covered if report.ran_on else Coverage.of([trial.case.sizes for trial in done], [])
-    return dataclasses.replace(report, faults=found, ran_on=(*report.ran_on, "gpu"), note=note.strip(), covered=covered)
+    return dataclasses.replace(
+        report, faults=found, ran_on=(*report.ran_on, kernel.device_name), note=note.strip(), covered=covered
+    )
 
 
 def _judge(
-    kernel: VirtualKernel, cases: Cases, groups: Sequence[str], load_bits: int, gpu_build: "Future[Path] | None"
+    kernel: VirtualKernel, cases: Cases, groups: Sequence[str], load_bits: int, gpu_build: "Future[bytes] | None"
 ) -> Report:
     recipe = kernel.recipe
     if fault := contracts.unknown(kernel):
         return Report(recipe.name, (fault,))
-    with progress.in_background(lambda: kernel.compiled.traced_listing) as disassembly:
+    with progress.in_background(kernel.build.machine_code) as disassembly:
         trials = Trials(kernel, cases, strict=groups == ["values"])
         report = _on_the_virtual_gpu(trials, groups)
-        widest = widest_load(disassembly.result())
+        widest = disassembly.result().load_bits
     is_beyond_the_cpu = not report.ran_on and any(trial.execution.halted for trial in trials.done)
     if gpu_build and (report.passed or is_beyond_the_cpu):
         report = _and_on_the_gpu(report, trials, groups, gpu_build)
@@ -194,8 +196,9 @@ def check(
         try:
             gpu_build = None
             if gpu and not card.obstacle() and not kernel.entry.takes_host_arrays:
-                build = functools.partial(harness.build, kernel, driver.architecture())
-                gpu_build = stack.enter_context(progress.in_background(build))
+                gpu_build = stack.enter_context(progress.in_background(functools.partial(program_for, kernel)))
+            if {"sizes", "whole"} & set(groups):  # It is needed once the small cases have run.
+                stack.enter_context(progress.in_background(build_for(kernel).unoptimized))
             virtual = stack.enter_context(VirtualKernel(kernel))
             cases = Cases(kernel, seed, virtual.largest_size, [virtual.sizes_for(shape) for shape in asked])
             return _judge(virtual, cases, groups, load_bits, gpu_build)

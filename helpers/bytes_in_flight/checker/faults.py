@@ -206,7 +206,7 @@ def hidden_by_the_compiler(trials: Trials) -> list[Fault]:
         tried = [cases.whole(1)]
     else:
         tried = [cases.sized(shape) for shape in shapes if np.prod(shape) <= cases.largest]
-    with contextlib.suppress(Unreadable), trials.kernel.as_written() as kernel:
+    with contextlib.suppress(Unreadable), trials.kernel.unoptimized() as kernel:
         for case in tried:
             result = kernel.run(case, Settings(budget=_AS_WRITTEN_TICKS))
             if findings.failed_guess(kernel, result.execution):

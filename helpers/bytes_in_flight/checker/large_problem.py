@@ -12,7 +12,7 @@ from ..catalog.fault import Fault
 from ..catalog.op import OUT, Array, Sizes
 from ..catalog.problem import array_labels
 from ..devices import findings
-from ..devices.result import Result
+from ..devices.interface import Result
 from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
 from ..devices.virtual.layout import State

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..catalog import accuracy
 from ..compiler.recipe import Recipe
-from ..devices.result import Result
+from ..devices.interface import KernelOnDevice, Result
 from ..devices.virtual.device import PATIENCE, Settings
 from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
@@ -80,6 +80,16 @@ class Trial:
     def is_right(self) -> bool:
         is_clean = self.has_answer and not self.execution.saw(Kind.OUT_OF_BOUNDS)
         return is_clean and not (len(self.missing) or len(self.undefined) or len(self.wrong) or self.changed)
+
+
+def run_on(kernel: KernelOnDevice, cases: Iterable[Case], strict: bool = False) -> list[Trial]:
+    """Run each case once, on either device, until one of them stops the kernel."""
+    done = []
+    for case in cases:
+        done.append(Trial(kernel.recipe, case, kernel.run(case), strict))
+        if done[-1].execution.halted:
+            break
+    return done
 
 
 class Trials:

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..devices.cells import USAGE, kernel_of, read_options
 from ..devices.kernel import Kernel
-from ..system import files, progress, toolchain
+from ..devices.virtual.kernel import build_for
+from ..system import card, files, progress
 from ..system.errors import MissingTool
-from ..system.language import sentences, tr
+from ..system.language import tr
 
 
 def _forget(line: str, namespace: dict[str, Any]) -> None:
@@ -18,24 +19,26 @@ def _forget(line: str, namespace: dict[str, Any]) -> None:
             del namespace[name]
 
 
+def _can_use_the_card() -> bool:
+    return not (card.obstacle(card.current()) or card.torch_obstacle(card.current()))
+
+
 def run_cell(line: str, cell: str, namespace: dict[str, Any], lines_above: int = 0) -> None:
-    """Compile the cell through load_inline, and store the kernel in the variable that its first line names."""
+    """Compile the cell, and store the kernel in the variable that its first line names.
+
+    With a GPU it is built through load_inline. With none, nvcc alone compiles it for the virtual GPU.
+    """
     _forget(line, namespace)
     options = read_options(line)
     # Stored before it is compiled, so that bif.check can say what is wrong with it.
     kernel = namespace[options.name] = kernel_of(options, cell, namespace, lines_above)
     if options.lazy:
         return
-    comfort = ""
     try:
-        toolchain.toolkit()
-        toolchain.host_compiler()
-        comfort = tr("You can still check it, profile it and run it on the virtual GPU.")
-        toolchain.require_load_inline()
+        progress.in_parallel(tr("Compiling"), [kernel.build if _can_use_the_card() else build_for(kernel).compiled])
     except MissingTool as error:
-        print(sentences(tr("{name} was not built. {reason}", name=kernel.name, reason=error), comfort))
+        print(tr("{name} was not built. {reason}", name=kernel.name, reason=error))
         return
-    progress.in_parallel(tr("Compiling"), [kernel.build])
     print(tr("Compiled {name}.", name=kernel.name))
 
 
@@ -58,7 +61,7 @@ def register(shell: Any) -> None:
         running[0] = info.raw_cell or ""
 
     about = tr(
-        "Compile the cell through load_inline, and store the kernel in the variable that its first line names. "
+        "Compile the cell, and store the kernel in the variable that its first line names. "
         "With --lazy it is compiled when first used."
     )
     cuda.__doc__ = f"{USAGE}\n\n{about}"

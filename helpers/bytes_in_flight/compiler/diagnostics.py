@@ -74,7 +74,7 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
         return UndefinedSymbol(label, symbol[1])
     if not messages:
         said = [line for line in log.splitlines() if line.strip() and "-isystem" not in line]
-        return BuildError("\n".join([tr("The build failed:"), *(line[:300] for line in said[-12:])]))
+        return BuildError("\n".join([tr("The build failed:"), *(line[:300] for line in said[-12:])]), log=log)
     shown, first_line = [], None
     for message in (own or messages)[:_MOST_MESSAGES]:
         line = int(message["line"] or message["gcc_line"])
@@ -112,4 +112,4 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
                 headers=listed(missing),
             )
         )
-    return BuildError("\n".join([tr("{label} does not compile.", label=label), *shown]), first_line)
+    return BuildError("\n".join([tr("{label} does not compile.", label=label), *shown]), first_line, log)

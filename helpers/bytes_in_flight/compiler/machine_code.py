@@ -1,21 +1,21 @@
-"""PTX and SASS for any architecture. This needs nvcc, but no GPU and no torch."""
+"""SASS, the machine code that a GPU runs, as nvdisasm lists it. Reading it needs no GPU and no torch."""
 
-import os
+import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..system import cache, child, places, resources, toolchain, workspace
+from ..system import cache, child, places, resources, toolchain
 from ..system.errors import InputError, MissingTool
 from ..system.language import listed, sentences, tr
-from . import blame
-from .inline import NVCC_FLAGS
-from .parse.source import digest, fingerprint
+from . import blame, tools
+from .parse.source import digest
 
-COMPILE_SECONDS = 60
+_OPTIONS = "--print-code --print-instruction-encoding --print-line-info-ptx"
+_SECTION = ".section\t.text."
 _INSTRUCTION = re.compile(r"^\s+/\*[0-9a-f]{4,}\*/\s+(.+?)\s*;", re.M)
-_ACCESS = re.compile(r"(?:@!?U?P\d+ +)?((LDGSTS|LDG|STG|LD|ST)(?:\.[\w.]+)?) ")
-_SEPARATOR = "\n//// SASS\n"
+_GLOBAL_LOADS, _GLOBAL_STORES = ("LDGSTS", "LDG", "LD"), ("STG", "ST")
+_WIDTHS = ("8", "16", "64", "128", "256")  # An opcode that names none of these moves 32 bits.
 
 
 @dataclass(frozen=True)
@@ -27,111 +27,65 @@ class Access:
     bits: int
 
 
+def access_bits(opcode: str) -> int:
+    """What a load or a store moves for each thread: 128 for LDG.E.128, and 16 for LDG.E.U16."""
+    modifiers = (modifier.lstrip("US") for modifier in opcode.split(".")[1:])
+    return next((int(modifier) for modifier in modifiers if modifier in _WIDTHS), 32)
+
+
+def parse_access(instruction: str) -> Access | None:
+    opcode = next(word for word in instruction.split() if not word.startswith("@"))  # @P0 is a predicate.
+    name = opcode.partition(".")[0]
+    if name not in (*_GLOBAL_LOADS, *_GLOBAL_STORES):
+        return None
+    return Access(opcode, name in _GLOBAL_LOADS, access_bits(opcode))
+
+
 @dataclass(frozen=True)
 class MachineCode:
-    arch: int
-    ptx: str
-    listing: str
+    listing: str  # Each instruction comes with its encoding, and with the line of PTX that it was made from.
+
+    @functools.cached_property
+    def functions(self) -> dict[str, str]:
+        """Each function's part of the listing, by its mangled name."""
+        return {part.partition(",")[0]: part for part in self.listing.split(_SECTION)[1:]}
 
     def instructions(self, function: str = "") -> list[str]:
         """The SASS of every kernel whose name contains `function`, without the padding at its end."""
-        sections = [part for part in self.listing.split("Function : ")[1:] if function in part.split("\n")[0]]
-        if not sections:
-            names = listed(re.findall(r"Function : (\S+)", self.listing))
+        parts = [part for name, part in self.functions.items() if function in name]
+        if function and not parts:
             raise InputError(
                 tr(
                     "No kernel here has {function!r} in its name. The kernels are: {names}.",
                     function=function,
-                    names=names,
+                    names=listed(self.functions),
                 )
             )
-        return [text for part in sections for text in _INSTRUCTION.findall(part) if text != "NOP"]
+        return [text for part in parts for text in _INSTRUCTION.findall(part) if text != "NOP"]
 
     def accesses(self, function: str = "") -> list[Access]:
         return [access for text in self.instructions(function) if (access := parse_access(text))]
 
     @property
     def load_bits(self) -> int:
-        return widest_load(self.listing)
+        """The width of the widest load from global memory."""
+        return max((access.bits for access in self.accesses() if access.is_load), default=0)
 
 
-def access_bits(opcode: str) -> int:
-    """What a load or a store moves for each thread."""
-    width = re.search(r"\.[US]?(8|16|64|128|256)\b", opcode)
-    return int(width[1]) if width else 32
-
-
-def parse_access(instruction: str) -> Access | None:
-    match = _ACCESS.match(instruction)
-    if not match:
-        return None
-    return Access(match[1], match[2].startswith("LD"), access_bits(match[1]))
-
-
-def widest_load(listing: str) -> int:
-    """In bits, from global memory. The listing is cuobjdump's or nvdisasm's."""
-    accesses = map(parse_access, _INSTRUCTION.findall(listing))
-    return max((access.bits for access in accesses if access and access.is_load), default=0)
-
-
-def _build_known_good() -> None:
-    command = [*toolchain.nvcc_command(), *NVCC_FLAGS, "-shared", "-Xcompiler=-fPIC", "-cudart=none", "-cudadevrt=none"]
-    with workspace.scratch() as folder:
-        (folder / "known_good.cu").write_text(blame.KNOWN_GOOD)
-        outcome = child.run([*command, "known_good.cu"], folder, COMPILE_SECONDS)
+def disassemble(cubin: bytes) -> MachineCode:
+    def make(folder: Path) -> Path:
+        (folder / "code.cubin").write_bytes(cubin)
+        script = f'exec "$0" {_OPTIONS} code.cubin > code.sass'
+        command = ["/bin/sh", "-c", script, toolchain.require_program("nvdisasm")]
+        outcome = child.run(command, folder, tools.COMPILE_SECONDS)
         if outcome.status:
-            raise blame.broken_toolchain(outcome, folder)
+            said = " ".join(outcome.log.split())[:300]
+            message = tr("nvdisasm failed ({said}). It must be as new as nvcc.", said=said)
+            raise blame.shortage(outcome, folder) or MissingTool(
+                resources.with_limits(sentences(message, tr(toolchain.INSTALL_CUDA)))
+            )
+        places.require_room(folder)  # nvdisasm does not notice a full disk.
+        return folder / "code.sass"
 
-
-def nvcc_for(code: str) -> list[str]:
-    command = [*toolchain.nvcc_command(), *NVCC_FLAGS]
-    if re.search(r"^\s*#\s*include\s*<(ATen|c10|torch)/", code, re.M):
-        command += [f"-I{workspace.plain_link(place)}/include" for place in toolchain.package_folder("torch")]
-    return command
-
-
-def run_compiler(command: list[str], folder: Path, label: str, signature: str = "") -> str:
-    """Return the log. Raise BuildError if the source is at fault, and MachineError if the machine is."""
-    outcome = child.run(command, folder, COMPILE_SECONDS)
-    if outcome.status:
-        raise blame.for_failure(outcome, folder, label, signature, _build_known_good)
-    return outcome.log
-
-
-def disassemble(code: str, arch: int, label: str, signature: str = "") -> MachineCode:
-    if arch not in toolchain.architectures():
-        known = listed(toolchain.architectures())
-        raise InputError(
-            tr("This nvcc has no machine code for architecture {arch!r}. Choose from: {known}.", arch=arch, known=known)
-        )
-    key = digest("listing", fingerprint(code), arch, NVCC_FLAGS, toolchain.toolkit().version)
-    entry = cache.find(key) or _compile(key, code, arch, label, signature)
-    with resources.shortages_explained():
-        ptx, listing = entry.read_text(encoding="utf-8").split(_SEPARATOR)
-    return MachineCode(arch, ptx, listing)
-
-
-def dump_sass(folder: Path, tool: str = "cuobjdump", flags: str = "-sass") -> bytes:
-    """The listing of the folder's code.cubin."""
-    dump, helper = toolchain.require_program(tool), Path(toolchain.require_program("nvdisasm"))
-    path = f"{workspace.plain_link(helper.parent)}{os.pathsep}{os.environ.get('PATH', '')}"
-    command = ["/bin/sh", "-c", f'exec "$0" {flags} code.cubin > code.sass', dump]
-    outcome = child.run(command, folder, COMPILE_SECONDS, environment={"PATH": path})
-    if outcome.status:
-        said = " ".join(outcome.log.split())[:300]
-        message = tr("{tool} failed ({said}). cuobjdump and nvdisasm must be as new as nvcc.", tool=tool, said=said)
-        raise blame.shortage(outcome, folder) or MissingTool(
-            resources.with_limits(sentences(message, tr(toolchain.INSTALL_CUDA)))
-        )
-    places.require_room(folder)  # cuobjdump does not notice a full disk.
-    return (folder / "code.sass").read_bytes()
-
-
-def _compile(key: str, code: str, arch: int, label: str, signature: str) -> Path:
-    command = [*nvcc_for(code), f"-arch=sm_{arch}", "-cubin", "--keep", "code.cu"]
-    with workspace.scratch() as folder:
-        (folder / "code.cu").write_text(code, encoding="utf-8")
-        run_compiler(command, folder, label, signature)
-        both = folder / "listing.txt"
-        both.write_bytes((folder / "code.ptx").read_bytes() + _SEPARATOR.encode() + dump_sass(folder))
-        return cache.store(key, both)
+    key = digest("SASS", _OPTIONS, cache.checksum(cubin), toolchain.toolkit().version)
+    return MachineCode(cache.read(key, make).decode())

@@ -1,29 +1,26 @@
 """A piece of CUDA source that is built when first needed."""
 
-import contextlib
 import ctypes
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ..system import card, driver, files, toolchain
-from ..system.errors import BuildError, InputError, KernelError, NeedsGPU
+from ..system.errors import InputError, KernelError, NeedsGPU
 from ..system.language import tr
-from . import inline, machine_code
-from .parse import typos
+from . import tools
+from .build import VIRTUAL_ARCH, Build, HostCode
 from .parse.source import Source, digest, fingerprint
 
-FALLBACK_ARCH = 90  # With no GPU, compile for the cards that the shipped recordings come from.
 _TURING = 75  # Not every lesson compiles for an older card, so one is compiled for only where it will run the code.
 PRELUDE = "#include <cuda_fp16.h>\n#include <cstdint>\n"
 
 
 def current_arch() -> int:
-    """The current card's architecture. A card that cannot run the build counts as none."""
+    """The current card's architecture. With none, or with one that cannot run the build, the virtual GPU's."""
     device = card.current()
     arch = driver.architecture(device)
     if card.obstacle(device) or (arch < _TURING and card.torch_obstacle(device)):
-        return FALLBACK_ARCH
+        return VIRTUAL_ARCH
     return arch
 
 
@@ -65,27 +62,19 @@ class Program:
 
     @property
     def fingerprint(self) -> str:
-        return digest(fingerprint(self.code()), inline.NVCC_FLAGS)
+        return digest(fingerprint(self.code()), tools.NVCC_FLAGS)
 
-    def typo(self) -> BuildError | None:
-        return typos.find(self.source)
+    def compile(self, arch: int | None = None, host_code: HostCode = HostCode.LEFT_OUT) -> Build:
+        """The build for an architecture, by default that of this machine's card. Nothing runs until it is used."""
+        if arch is None:
+            arch = current_arch()
+            if host_code is HostCode.LEFT_OUT:  # It is wanted for its machine code, which a newer card would not get.
+                arch = toolchain.nearest_architecture(arch)
+        return Build(self.source, self.code(), arch, host_code, signature=self.signature)
 
-    @contextlib.contextmanager
-    def typos_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except BuildError as error:
-            raise self.typo() or error from None
-
-    def build(self, arch: int | None = None) -> ctypes.CDLL:
-        """Compile through load_inline, or load the cached result."""
-        with self.typos_explained():
-            return inline.load_library(self.code(), arch or current_arch(), self.source.label, self.signature)
-
-    def machine_code(self, arch: int | None = None) -> machine_code.MachineCode:
-        arch = arch or toolchain.nearest_architecture(current_arch())
-        with self.typos_explained():
-            return machine_code.disassemble(self.code(), arch, self.source.label, self.signature)
+    def build(self) -> ctypes.CDLL:
+        """Compile through load_inline for this machine's card, or load the cached result."""
+        return self.compile(host_code=HostCode.OPTIMIZED).library()
 
     def function(self, name: str) -> Any:
         """A Python function for `extern "C" int name(..., cudaStream_t)`, which returns a CUDA status.

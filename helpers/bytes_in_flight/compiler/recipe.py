@@ -10,6 +10,7 @@ from typing import Self
 from ..catalog.registry import BLOCK, Op, find_dtype, find_op, whole_number
 from ..system.errors import CourseError, InputError
 from ..system.language import tr
+from .build import typos_explained
 from .diagnostics import EXPORT_LABEL
 from .parse import declarations, entry, trimming
 from .parse.entry import Entry, Request
@@ -121,7 +122,7 @@ class Recipe(Program):
 
     @property
     def entry(self) -> Entry:
-        with self.typos_explained():
+        with typos_explained(self.source):
             found = _fitted(self.body(), self.request)[0]
         # The reason for passing over `launch` is a sentence, and the cached one may be in another language.
         return entry.choose(declarations.read(self.body()), self.request) if found.passed_over else found
@@ -133,25 +134,23 @@ class Recipe(Program):
         except CourseError:
             return False
 
-    def wrapped(self, header: str = "") -> str:
-        """The trimmed source and its entry. `header` is a file of kernels/support that defines BIF_EXPORT."""
-        with self.typos_explained():
-            chosen, text = _fitted(self.body(), self.request)
-        scope = [name for name in chosen.declaration.scope if name]
-        export = f"constexpr auto bif_entry = {chosen.address};"
-        for name in reversed(scope):
-            export = f"namespace {name} {{ {export} }}"
-        target = "::".join([*scope, "bif_entry"])
-        kind = "KERNEL" if chosen.is_kernel else "HOST"
-        export += f"\nBIF_EXPORT_{kind}({target})" if header else f"\nconst void* bif_kept = (const void*){target};"
-        before = Source(f'#include "support/{header}"').flattened() if header else ""
-        return (
-            f"{PRELUDE}{before}\n#define main bif_unused_main\n{text}\n#undef main\n#line 1 "
-            f'"{EXPORT_LABEL}"\n{export}\n'
-        )
+    def needed_text(self) -> str:
+        """The source, less what its entry does not need."""
+        with typos_explained(self.source):
+            return _fitted(self.body(), self.request)[1]
 
     def code(self) -> str:
-        return self.wrapped("launcher.cuh")
+        """The needed text, between the launcher and the lines that export its entry through that launcher."""
+        with typos_explained(self.source):
+            chosen, text = _fitted(self.body(), self.request)
+        scope = [name for name in chosen.declaration.scope if name]
+        pointer = f"constexpr auto bif_entry = {chosen.address};"
+        for name in reversed(scope):
+            pointer = f"namespace {name} {{ {pointer} }}"
+        export = f"BIF_EXPORT_{'KERNEL' if chosen.is_kernel else 'HOST'}({'::'.join([*scope, 'bif_entry'])})"
+        launcher = Source('#include "support/launcher.cuh"').flattened()
+        before, after = "#define main bif_unused_main", f'#undef main\n#line 1 "{EXPORT_LABEL}"'
+        return "\n".join([PRELUDE + launcher, before, text, after, pointer, export, ""])
 
     @property
     def identity(self) -> str:

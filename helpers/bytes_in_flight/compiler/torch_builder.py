@@ -21,7 +21,7 @@ _BUILD_SECONDS = 900
 _BUILD_MEMORY_MB = 12_000
 _preparing = threading.Lock()
 _originals: dict[str, Any] = {}
-_supervised = ContextVar("supervised", default=False)
+_outcomes: ContextVar[list[child.Outcome] | None] = ContextVar("outcomes", default=None)
 
 # Importing cpp_extension with no GPU logs a warning, though building needs none.
 logging.getLogger("torch.utils.cpp_extension").addFilter(
@@ -37,17 +37,21 @@ class Failed(Exception):
 
 
 @contextlib.contextmanager
-def supervised() -> Iterator[None]:
-    """Builds in here run under `child.run`: they have limits, stop on Ctrl-C, and need no room outside their folder."""
-    token = _supervised.set(True)
+def supervised() -> Iterator[list[child.Outcome]]:
+    """Builds in here run under `child.run`: they have limits, stop on Ctrl-C, and need no room outside their folder.
+
+    It gives a list, to which each build's outcome is added.
+    """
+    outcomes: list[child.Outcome] = []
+    token = _outcomes.set(outcomes)
     try:
-        yield
+        yield outcomes
     finally:
-        _supervised.reset(token)
+        _outcomes.reset(token)
 
 
 def _run_ninja(original: Callable[..., None], build_directory: str, *arguments: Any, **options: Any) -> None:
-    if not _supervised.get():
+    if (outcomes := _outcomes.get()) is None:
         original(build_directory, *arguments, **options)
         return
     command = [toolchain.require_program("ninja"), "-v"]
@@ -56,6 +60,7 @@ def _run_ninja(original: Callable[..., None], build_directory: str, *arguments: 
     outcome = child.run(command, Path(build_directory), _BUILD_SECONDS, _BUILD_MEMORY_MB)
     if outcome.status:
         raise Failed(outcome)
+    outcomes.append(outcome)
 
 
 def import_module(name: str) -> Any:

@@ -9,7 +9,7 @@ from ..catalog.op import Sizes
 from ..catalog.problem import array_labels
 from ..system.language import sentences, tr
 from . import guessing, plans
-from .result import Result
+from .interface import Result
 from .virtual import wording
 from .virtual.execution import Execution, Incident
 from .virtual.kernel import VirtualKernel

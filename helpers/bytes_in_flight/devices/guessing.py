@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from ..catalog import accuracy
 from ..catalog.problem import Problem, ordinary
 from ..catalog.registry import BLOCK, Shape
+from ..compiler.compiled import Compiled
 from ..compiler.recipe import Recipe
 from ..system.language import sentences, tr
 from . import plans
+from .interface import Result
 from .plans import Plan, Uses
-from .result import Result
-from .virtual.compiled import Compiled
 from .virtual.layout import Kind, State
 
 Run = Callable[[Plan, Problem], Result]

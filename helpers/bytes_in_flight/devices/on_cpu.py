@@ -7,8 +7,7 @@ from ..compiler.recipe import Recipe
 from ..system.errors import InputError, KernelError, NeedsGPU
 from ..system.language import tr
 from . import findings, guessing
-from .result import Result
-from .virtual.device import Settings
+from .interface import Result
 from .virtual.kernel import VirtualKernel
 from .virtual.memory import CAPACITY, Full
 
@@ -22,7 +21,7 @@ def _require_sound(kernel: VirtualKernel, problem: Problem, result: Result) -> N
 
 def _sound_result(kernel: VirtualKernel, problem: Problem) -> Result:
     try:
-        result = kernel.run(problem, Settings())
+        result = kernel.run(problem)
     except Full:
         raise InputError(
             tr(

@@ -1,16 +1,17 @@
 """Show CUDA source, PTX and SASS."""
 
 import collections
-import functools
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from ..catalog.table import Table
 from ..compiler import machine_code
+from ..compiler.build import Build
 from ..compiler.program import Program
+from ..system import toolchain
 from ..system.errors import InputError
-from ..system.language import later, tr
+from ..system.language import later, listed, tr
 from ..system.progress import in_parallel
 
 _PTX_ACCESS = re.compile(r"\b(ld|st)\.(\w+\.)?global")
@@ -38,6 +39,16 @@ def require_program(program: Any) -> Program:
     return program
 
 
+def _build(program: Program, arch: int | None) -> Build:
+    require_program(program)
+    if arch is not None and arch not in toolchain.architectures():
+        known = listed(toolchain.architectures())
+        raise InputError(
+            tr("This nvcc has no machine code for architecture {arch!r}. Choose from: {known}.", arch=arch, known=known)
+        )
+    return program.compile(arch)
+
+
 def source(program: Program, part: str = "") -> Listing:
     """A kernel's file, or with `part`, only its paragraphs that contain that text."""
     text = require_program(program).source.text.strip()
@@ -55,20 +66,21 @@ def source(program: Program, part: str = "") -> Listing:
 
 def ptx(program: Program, arch: int | None = None, *, memory_only: bool = False) -> Listing:
     """PTX, the portable assembly that nvcc makes first."""
-    lines = require_program(program).machine_code(arch).ptx.splitlines()
+    code = _build(program, arch).compiled().ptx.partition("\t.file")[0]  # What follows is for a debugger.
+    lines = [line for line in code.splitlines() if not line.lstrip().startswith(".loc\t")]
     kept = [line.strip() for line in lines if _PTX_ACCESS.search(line)] if memory_only else lines
     return Listing("\n".join(line.expandtabs(4) for line in kept if line and not line.startswith("//")), "text")
 
 
 def sass(program: Program, arch: int | None = None, *, memory_only: bool = False, function: str = "") -> Listing:
     """SASS, the machine code that the GPU runs. `function` picks kernels by a part of their name."""
-    code = require_program(program).machine_code(arch)
-    every = code.instructions(function)
+    build = _build(program, arch)
+    every = build.machine_code().instructions(function)
     lines = [line for line in every if not memory_only or machine_code.parse_access(line)]
     head = tr(
         "// {name}, compiled for sm_{arch}: {n} instructions in all",
         name=function or program.name,
-        arch=code.arch,
+        arch=build.arch,
         n=len(every),
     )
     return Listing("\n".join([head, *lines]), "text")
@@ -76,14 +88,15 @@ def sass(program: Program, arch: int | None = None, *, memory_only: bool = False
 
 def memory_instructions(programs: Any, arch: int | None = None) -> Table:
     """Count each kernel's global loads and stores by width, the tail's included."""
-    listed = [programs] if isinstance(programs, Program) else list(programs)
-    codes = in_parallel(later("Compiling"), [functools.partial(require_program(p).machine_code, arch) for p in listed])
+    programs = [programs] if isinstance(programs, Program) else list(programs)
+    builds = [_build(program, arch) for program in programs]
+    codes = in_parallel(later("Compiling"), [build.machine_code for build in builds])
     rows = []
-    for program, code in zip(listed, codes, strict=True):
+    for program, code in zip(programs, codes, strict=True):
         counts = collections.Counter((access.is_load, access.bits) for access in code.accesses())
         widths = sorted(counts.items(), reverse=True)
         row = {"kernel": program.name}
         for name, is_load in (("loads", True), ("stores", False)):
             row[name] = ", ".join(f"{n} × {bits}-bit" for (load, bits), n in widths if load == is_load)
         rows.append(row)
-    return Table.of(rows, f"Read from the machine code for sm_{codes[0].arch}" if codes else "")
+    return Table.of(rows, f"Read from the machine code for sm_{builds[0].arch}" if codes else "")

@@ -1,22 +1,27 @@
-"""Finished builds on disk. An entry's name holds its checksum, so damage is noticed and mended."""
+"""Finished builds on disk. An entry's name holds its checksum, so damage is noticed and the entry made again."""
 
 import contextlib
 import hashlib
 import os
 import platform
 import shutil
+import threading
 import time
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 
-from . import files, places, resources
+from . import files, places, resources, workspace
 from .errors import MachineError
 from .language import tr
 
 DEFAULT_LIMIT_MB = 1000
 _IN_USE_SECONDS = 600  # Another notebook may be about to open an entry that it has just found.
+_making: weakref.WeakValueDictionary[str, threading.Semaphore] = weakref.WeakValueDictionary()
+_choosing = threading.Lock()
 
 
-def _checksum(data: bytes) -> str:
+def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:20]
 
 
@@ -42,7 +47,7 @@ def find(key: str) -> Path | None:
             os.utime(folder)  # Its time is that of its last use.
         with contextlib.suppress(OSError):
             for entry in folder.glob("[!.]*"):
-                if entry.name.split(".")[0] == _checksum(entry.read_bytes()):
+                if entry.name.split(".")[0] == checksum(entry.read_bytes()):
                     return entry
                 entry.unlink()
     return None
@@ -55,12 +60,33 @@ def store(key: str, built: Path) -> Path:
 
     def write(area: Path) -> Path:
         _trim(area, limit - len(data))
-        entry = area / _folder_name(key) / f"{_checksum(data)}.{built.name}"
+        entry = area / _folder_name(key) / f"{checksum(data)}.{built.name}"
         entry.parent.mkdir(mode=0o755, exist_ok=True)
         files.write_whole(entry, data)
         return entry
 
     return places.use_first("built", write)
+
+
+def find_or_make(key: str, make: Callable[[Path], Path]) -> Path:
+    """The entry for a key. If there is none, `make` is given a new folder, and returns the file that it made there.
+
+    Of several threads that want the same entry, one makes it and the others wait.
+    """
+    with _choosing:
+        turn = _making.setdefault(key, threading.Semaphore())
+    with turn:
+        if entry := find(key):
+            return entry
+        with workspace.scratch() as folder:
+            return store(key, make(folder))
+
+
+def read(key: str, make: Callable[[Path], Path]) -> bytes:
+    """The content of the entry that `find_or_make` gives."""
+    entry = find_or_make(key, make)
+    with resources.shortages_explained():
+        return entry.read_bytes()
 
 
 def copy_into(other_cache: Path, entry: Path) -> None:

@@ -6,6 +6,7 @@ import os
 import resource
 import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,13 @@ class Outcome:
     status: int
     log: str
     exceeded: str | None  # "time" (on the CPU) or "memory", if the program took more than it was given.
+
+
+class Ended(Exception):
+    """A program is over. `exceeded` names the limit that ended it, if one did."""
+
+    def __init__(self, status: int = 0, exceeded: str | None = None) -> None:
+        self.status, self.exceeded = status, exceeded
 
 
 def _usage(process: psutil.Process) -> tuple[float, int]:
@@ -176,21 +184,38 @@ def require_own_end(status: int) -> None:
         raise resources.fault(resources.FILE_SIZE)
 
 
+def receive(process: psutil.Popen, channel: socket.socket, into: Any, seconds: float, memory_mb: int) -> None:
+    """Fill a buffer with what a program sends. Raises Ended if it ends, or exceeds a limit, before that is done."""
+    view = memoryview(into).cast("B")
+    while len(view):
+        if exceeded := watch(process, seconds, memory_mb, [channel]):
+            raise Ended(exceeded=exceeded)
+        try:
+            count = channel.recv_into(view, flags=socket.MSG_DONTWAIT)
+        except (BlockingIOError, ConnectionError):
+            count = 0
+        if not count:
+            if exceeded := watch(process, seconds, memory_mb):
+                raise Ended(exceeded=exceeded)
+            require_own_end(process.wait())
+            raise Ended(process.wait())
+        view = view[count:]
+
+
 def run(
     command: Sequence[str | Path],
     folder: Path,
     seconds: float,
     memory_mb: int = 3000,
     environment: Mapping[str, str] | None = None,
-    quiet: bool = False,
 ) -> Outcome:
-    """Run `command` for at most `seconds` of CPU time. `quiet` drops what it prints to stdout.
+    """Run `command` for at most `seconds` of CPU time.
 
     If it is the machine that stops the program, or cannot start it, this raises MachineError.
     """
     own = {"TMPDIR": str(folder), "LC_ALL": "C", **(environment or {})}
     with resources.shortages_explained(), tempfile.TemporaryFile(dir=folder) as log:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL if quiet else log, "stderr": log}
+        streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
         with started(command, folder, seconds, own, **streams) as process:
             exceeded = watch(process, seconds, memory_mb)
         status = int(process.wait())

@@ -20,9 +20,10 @@ class InputError(CourseError, ValueError):
 class BuildError(CourseError):
     """The compiler rejected the source."""
 
-    def __init__(self, message: str, line: int | None = None) -> None:
+    def __init__(self, message: str, line: int | None = None, log: str = "") -> None:
         super().__init__(message)
         self.line = line
+        self.log = log  # All that the compiler said.
 
 
 class MachineError(CourseError):

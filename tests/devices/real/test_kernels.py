@@ -13,7 +13,7 @@ from bytes_in_flight.devices.tensors import as_numpy
 from bytes_in_flight.system.errors import InputError
 from support import EVERY_KERNEL, TEACHING, TUNED, environment, name_of
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("built_kernels")]
 every_kernel = pytest.mark.parametrize("kernel", EVERY_KERNEL, ids=name_of)
 SIZES = [*range(18), 255, 256, 257, 1023, 1025, 2047, 2049, 4095, 4096, 4097, 8191, 8193, 100_003, 3_000_005]
 

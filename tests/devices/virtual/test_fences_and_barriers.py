@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from bytes_in_flight.catalog.launch import Launch
+from bytes_in_flight.compiler.build import Build
 from bytes_in_flight.compiler.parse.source import Source
 from bytes_in_flight.devices.virtual import wording
-from bytes_in_flight.devices.virtual.compiled import compile_source
 from bytes_in_flight.devices.virtual.device import Device, Settings
 
 pytestmark = pytest.mark.compiles
@@ -144,7 +144,7 @@ def compiled():
         int t = threadIdx.x, b = blockIdx.x, i = 64 * b + t;
         {body}
         }}\n"""
-    return compile_source(Source(text).flattened(), Source(text))
+    return Build(Source(text), Source(text).flattened()).compiled()
 
 
 def run(name, blocks=4):

@@ -14,7 +14,7 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import v4
 from nbgrader.preprocessors import Execute
 
-from ...devices.virtual import compiled
+from ...devices.virtual.cuda_runtime import linking
 from ...system import cache
 from ...system.errors import CourseError, MachineError
 from ...system.language import tr
@@ -37,7 +37,7 @@ class _Manager(AsyncKernelManager):
 def _lend_the_virtual_gpu(private_cache: Path) -> None:
     """Copies, so that no submission builds it again and none can change another's."""
     with contextlib.suppress(MachineError, OSError):  # A test that needs it then meets the fault, and names it.
-        for entry in compiled.own_parts():
+        for entry in linking.own_parts():
             cache.copy_into(private_cache, entry)
 
 

@@ -8,8 +8,8 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from ...compiler.whole_program import HOST_LANGUAGES
 from ...devices.virtual import whole_program
-from ...devices.virtual.programs import HOST_LANGUAGES
 from ...system import files
 from ...system.language import tr
 

@@ -1,114 +1,105 @@
-"""Try a kernel on a real GPU, in a child process, so that no fault can harm this one's CUDA context."""
+"""The child process in which a kernel is tried on a real GPU, so that no fault can harm this one's CUDA context."""
 
-import re
-import shutil
+import contextlib
+import enum
+import socket
 import struct
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import psutil
 
-from ...catalog.launch import Launch
-from ...catalog.op import OUT
-from ...catalog.problem import Problem
-from ...compiler import call, machine_code
-from ...compiler.parse.source import digest
-from ...compiler.recipe import Recipe
-from ...system import cache, child, toolchain, workspace
+from ...compiler import call, tools
+from ...compiler.build import Build
+from ...system import child, files, toolchain, workspace
 from ...system.errors import MachineError
 from ...system.language import tr
 
-# Outputs start as this. A NaN would not do: it would pass for the answer to a NaN input.
-POISON = -1234.0
-_RUN_SECONDS = 15
+_SECONDS = 15  # For all the calls together. Waiting for the GPU counts, since the driver spins.
 _MEMORY_MB = 4000
-_GUARD_BYTES = 4096
-_SPACING = 512
+_REQUEST, _REPLY = struct.Struct("2q"), struct.Struct("2i248s")  # As in kernels/support/harness.cpp.
+
+
+class Stage(enum.IntEnum):
+    """The step at which a call stopped. The harness reports the first four, and the others are seen from outside."""
+
+    DONE, SETTING_UP, LAUNCHING, RUNNING, OUT_OF_TIME, ENDED = range(6)
 
 
 @dataclass(frozen=True)
-class Returned:
-    arrays: list[np.ndarray]  # The inputs, and then the output.
-    overrun: int | None  # The array next to which a guard byte has changed.
+class Reply:
+    stage: Stage
+    status: int = 0  # CUDA's, or the process's own if it has ended.
+    text: str = ""  # CUDA's words for that status.
 
 
-@dataclass(frozen=True)
-class Run:
-    returned: list[Returned]  # For each problem, until one stopped the program.
-    stage: str = ""  # "" if none did, or "TIMEOUT", "REFUSED" or "CUDA_ERROR".
-    status: int = 0
-    text: str = ""
-
-
-def build(recipe: Recipe, arch: int) -> Path:
-    code = recipe.wrapped("harness.cuh")
-    command = [*machine_code.nvcc_for(code), toolchain.target_flag(arch), "-cudart=shared", "-cudadevrt=none"]
-    if runtime := toolchain.toolkit().runtime_folder():
+def linked(build: Build) -> bytes:
+    """The harness, joined to a build's host code and to the real CUDA runtime."""
+    kit = toolchain.toolkit()
+    own = tools.build_part(files.KERNELS / "support" / "harness.cpp", ["-c", *kit.include_flags], "harness.o")
+    command = [*toolchain.nvcc_command(), "--no-device-link", "-cudart=shared", "-cudadevrt=none"]
+    if runtime := kit.runtime_folder():
         command += [f"-L{runtime}", f"-Xlinker=-rpath={runtime}"]
-    key = digest("harness", code, command, toolchain.toolkit().version)
-    if found := cache.find(key):
-        return found
-    with workspace.scratch() as folder:
-        (folder / "harness.cu").write_text(code, encoding="utf-8")
-        machine_code.run_compiler(
-            [*command, "harness.cu", "-o", "harness"], folder, recipe.source.label, recipe.signature
+    return tools.link(command, [("kernel.o", build.host_object()), ("harness.o", own.read_bytes())], build.source.label)
+
+
+def _unusable(reason: str) -> MachineError:
+    return MachineError(tr("The GPU could not be used ({reason}). Run `bif doctor`.", reason=reason.strip()[:400]))
+
+
+class Harness:
+    def __init__(self, process: psutil.Popen, channel: socket.socket) -> None:
+        self._process, self._channel = process, channel
+
+    def reply(self, arena: np.ndarray | None = None) -> Reply:
+        """Wait for the next reply. After a call that was done, fill `arena` with what the GPU then held."""
+
+        def receive(into: bytearray | np.ndarray) -> None:
+            child.receive(self._process, self._channel, into, _SECONDS, _MEMORY_MB)
+
+        try:
+            receive(head := bytearray(_REPLY.size))
+            stage, status, text = _REPLY.unpack(head)
+            if stage == Stage.DONE and arena is not None:
+                receive(arena)
+        except child.Ended as end:
+            if end.exceeded == "memory":
+                raise _unusable(tr("its process ran out of memory")) from None
+            return Reply(Stage.OUT_OF_TIME if end.exceeded else Stage.ENDED, end.status)
+        reply = Reply(Stage(stage), status, text.rstrip(b"\0").decode())
+        if reply.stage == Stage.SETTING_UP:
+            raise _unusable(reply.text)
+        return reply
+
+    def call(self, record: call.Call, pointers: int, arena: np.ndarray) -> Reply:
+        """Copy `arena` to the GPU, launch, and copy it back. `pointers` has a bit for each value that is in it."""
+        with contextlib.suppress(ConnectionError):  # The reply says why.
+            self._channel.sendall(bytes(record) + _REQUEST.pack(len(arena), pointers) + arena.tobytes())
+        return self.reply(arena)
+
+
+@contextlib.contextmanager
+def started(program: bytes) -> Iterator[Harness]:
+    """A harness that has opened the GPU. Raises MachineError if it cannot."""
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(workspace.scratch())
+        path, log = folder / "harness", folder / "log"
+        path.write_bytes(program)
+        path.chmod(0o700)
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.DEVNULL,
+            "stderr": stack.enter_context(log.open("w")),
+        }
+        command = [str(path), str(theirs.fileno())]
+        process = stack.enter_context(
+            child.started(command, folder, _SECONDS, {}, pass_fds=[theirs.fileno()], **streams)
         )
-        return cache.store(key, folder / "harness")
-
-
-def _laid_out(recipe: Recipe, problem: Problem) -> tuple[np.ndarray, list[slice]]:
-    """All of a problem's arrays between their guards, and where each is. Guards differ, so copying one shows."""
-    op = recipe.op
-    out = np.full(op.output.count(problem.sizes), 0 if op.starts_at_zero else POISON, op.out_dtype(recipe.dtype).numpy)
-    overwritten = [
-        x for x, array in zip(problem.inputs, op.arrays, strict=True) if array.name == recipe.entry.overwritten
-    ]
-    pieces, places, used = [], [], 0
-    for position, array in enumerate([*problem.inputs, *(overwritten or [out])]):
-        lead = _GUARD_BYTES + 16 + problem.offset(position) * array.itemsize  # 16-byte aligned, and no better.
-        piece = np.full(-(-(lead + array.nbytes + _GUARD_BYTES) // _SPACING) * _SPACING, 0x5A - 7 * position, np.uint8)
-        piece[lead : lead + array.nbytes] = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        pieces.append(piece)
-        places.append(slice(used + lead, used + lead + array.nbytes))
-        used += len(piece)
-    return np.concatenate(pieces), places
-
-
-def _read_back(recipe: Recipe, before: np.ndarray, after: np.ndarray, places: Sequence[slice]) -> Returned:
-    changed = before != after
-    for place in places:
-        changed[place] = False
-    overrun = None
-    if changed.any():
-        at = int(changed.argmax())
-        overrun = min(range(len(places)), key=lambda k: max(places[k].start - at, at - places[k].stop))
-    kinds = [recipe.dtype] * recipe.op.inputs + [recipe.op.out_dtype(recipe.dtype)]
-    return Returned([after[place].copy().view(kind.numpy) for place, kind in zip(places, kinds, strict=True)], overrun)
-
-
-def run(program: Path, recipe: Recipe, problems: Sequence[tuple[Problem, Launch | None]]) -> Run:
-    names, entry = [*(array.name for array in recipe.op.arrays), OUT], recipe.entry
-    pointers = sum(1 << at for at, role in enumerate(entry.roles) if role in names)
-    layouts = [_laid_out(recipe, problem) for problem, _ in problems]
-    with workspace.scratch() as folder:
-        with (folder / "cases").open("wb") as file:
-            for (problem, launch), (data, places) in zip(problems, layouts, strict=True):
-                starts = {name: place.start for name, place in zip(names, places, strict=True)}
-                record = call.make(call.arguments(entry, recipe.op, problem.sizes, starts), launch)
-                file.write(bytes(record) + struct.pack("2q", len(data), pointers) + data.tobytes())
-        Path(shutil.copyfile(program, folder / "harness")).chmod(0o700)
-        outcome = child.run([folder / "harness"], folder, _RUN_SECONDS, _MEMORY_MB, quiet=True)
-        said = re.search(r"BIF_(\w+) (-?\d+) (.*)", outcome.log)
-        if not (folder / "results").exists() or outcome.exceeded == "memory" or (said and said[1] == "NO_GPU"):
-            raise MachineError(tr("The GPU could not be used: {log} Run `bif doctor`.", log=outcome.log.strip()[:400]))
-        left = np.fromfile(folder / "results", np.uint8)
-    returned: list[Returned] = []
-    for data, places in layouts:
-        if len(left) < len(data):
-            stage = "TIMEOUT" if outcome.exceeded else said[1] if said else "CUDA_ERROR"
-            status, text = (int(said[2]), said[3]) if said else (0, tr("status {status}", status=outcome.status))
-            return Run(returned, stage, status, text)
-        returned.append(_read_back(recipe, data, left[: len(data)], places))
-        left = left[len(data) :]
-    return Run(returned)
+        theirs.close()
+        harness = Harness(process, ours)
+        if (greeting := harness.reply()).stage != Stage.DONE:
+            raise _unusable(log.read_text(errors="replace") or tr("status {status}", status=greeting.status))
+        yield harness

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from ...catalog.launch import Launch
 from ...catalog.op import Sizes
 from ...compiler import call
+from ...compiler.build import HostCode
 from ...compiler.program import raise_for
 from ...compiler.recipe import Recipe
 from ...system import driver
@@ -24,7 +25,7 @@ class Loaded:
 
     def __init__(self, recipe: Recipe, device: int) -> None:
         self.recipe, self.entry, self.device = recipe, recipe.entry, device
-        self.library = recipe.build(driver.architecture(device))
+        self.library = recipe.compile(driver.architecture(device), HostCode.OPTIMIZED).library()
         self._ballast: dict[Launch, int] = {}
 
     def _fit(self, launch: Launch, shared_bytes: int) -> int:

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...catalog.fault import Fault
 from ...catalog.launch import Launch
+from ...compiler.compiled import Compiled
 from ...compiler.ptx import plain_name
 from ...system import resources
 from ...system.language import tr
 from . import engine, legality, printing
-from .compiled import Compiled
 from .cuda_runtime.streams import Touched
 from .decoding import linker
 from .decoding.emitter import LAUNCH_CONSTANTS

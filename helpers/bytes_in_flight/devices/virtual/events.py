@@ -9,9 +9,9 @@ import numpy as np
 
 from ...catalog.launch import Launch
 from ...catalog.registry import WARP
+from ...compiler.compiled import Compiled
 from ...compiler.ptx import plain_name
 from ...system.language import later
-from .compiled import Compiled
 from .decoding import linker
 from .decoding.emitter import aligned
 from .execution import Act, Incident, Place, Thread, WarpAccess

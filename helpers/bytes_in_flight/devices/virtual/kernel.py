@@ -5,7 +5,7 @@ import functools
 import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Self
+from typing import Any
 
 import numpy as np
 
@@ -16,18 +16,22 @@ from ...catalog.op import OUT, Sizes
 from ...catalog.problem import Problem, array_labels
 from ...catalog.registry import Shape, shape_name
 from ...compiler import call
+from ...compiler.build import VIRTUAL_ARCH, Build, HostCode
+from ...compiler.compiled import Compiled
 from ...compiler.parse.entry import Entry
 from ...compiler.parse.parameters import STREAM
-from ...compiler.ptx import Variable
+from ...compiler.ptx import Unreadable, Variable
 from ...compiler.recipe import Recipe
+from ...system import progress
+from ...system.child import Ended
 from ...system.errors import InputError
 from ...system.language import tr
 from .. import guessing
 from ..guessing import Guesser
+from ..interface import KernelOnDevice, Result
 from ..plans import Plan
-from ..result import Result
-from .compiled import Compiled, compile_source
-from .cuda_runtime import host
+from . import engine
+from .cuda_runtime import host, linking
 from .cuda_runtime.calls import GIVEN_STREAM
 from .cuda_runtime.runtime import Runtime
 from .device import PATIENCE, Device, Settings
@@ -39,43 +43,52 @@ _HOST_SECONDS = 10
 _MOST_HOST_CALLS = 20_000
 _MOST_HOST_ELEMENTS, _WIDEST_ELEMENT_BYTES = 2**21, 4
 _LARGEST_BYTES = 2**38
+_USUAL_SETTINGS = Settings()
+
+
+def build_for(recipe: Recipe) -> Build:
+    """The build that the virtual GPU runs. It has host code only if the source launches its kernels itself."""
+    return recipe.compile(VIRTUAL_ARCH, HostCode.LEFT_OUT if recipe.entry.is_kernel else HostCode.TRACEABLE)
 
 
 def compiled_for(recipe: Recipe) -> Compiled:
-    is_host = not recipe.entry.is_kernel
-    with recipe.typos_explained():
-        return compile_source(recipe.code() if is_host else recipe.wrapped(), recipe.source, recipe.signature, is_host)
+    """Compile a kernel for the virtual GPU. Meanwhile the virtual GPU is built or loaded, and so is the dtype."""
+    build = build_for(recipe)
+    jobs: list[Callable[[], Any]] = [build.compiled, engine.library, lambda: recipe.dtype.numpy]
+    if build.host_code is HostCode.TRACEABLE:
+        jobs.append(linking.stand_in)
+    compiled: Compiled = progress.in_parallel(tr("Compiling"), jobs)[0]
+    return compiled
 
 
-class VirtualKernel:
-    """Use it in a `with`, since host code runs in a child process."""
+class VirtualKernel(KernelOnDevice):
+    device_name = "cpu"
 
     def __init__(
         self, recipe: Recipe, compiled: Compiled | None = None, plan: Plan | None = None, entry: Entry | None = None
     ) -> None:
-        """`entry` gives the parameters other roles than the recipe does."""
-        self.recipe, self.entry, self.op = recipe, entry or recipe.entry, recipe.op
+        """With no `plan`, the launch of a kernel that has no host code is guessed."""
+        super().__init__(recipe, plan, entry)
         self.compiled = compiled or compiled_for(recipe)
         self.device = Device(self.compiled)
-        self._stack = contextlib.ExitStack()
         self._runtime: Runtime | None = None
         self._record = 0
         self._on_host: dict[str, int] = {}
-        self._launchers: dict[Plan, Callable[[Sizes], Launch]] = {}
-        self.plan, self.plan_is_sound = plan, True
+        self.plan_is_sound = True
         if self.entry.is_kernel and not plan:
             guess = self.guesser().guess()
             self.plan, self.plan_is_sound = guess.plan, guess.is_sound
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def build(self) -> Build:
+        return build_for(self.recipe)
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    def as_written(self) -> "VirtualKernel":
-        """The same kernel, compiled with no optimization."""
-        return VirtualKernel(self.recipe, self.compiled.as_written(), self.plan, self.entry)
+    def unoptimized(self) -> "VirtualKernel":
+        """The same kernel, compiled with no optimization. Raises Unreadable if it cannot be."""
+        plain = self.build.unoptimized()
+        if not self.compiled.registers.keys() <= plain.module.functions.keys():
+            raise Unreadable(tr("a kernel is missing"))
+        return VirtualKernel(self.recipe, plain, self.plan, self.entry)
 
     def afresh(self) -> "VirtualKernel":
         """The same kernel, with variables and host code of its own, which a run that is cut short cannot spoil."""
@@ -121,12 +134,6 @@ class VirtualKernel:
                 tr("{name}'s count cannot hold {shape}. Make it an int64_t.", name=name, shape=shape_name(shape))
             )
         return sizes
-
-    def launch_for(self, sizes: Sizes) -> Launch | None:
-        """None where host code chooses."""
-        if self.plan and self.plan not in self._launchers:
-            self._launchers[self.plan] = self.plan.launcher(self.recipe)
-        return self._launchers[self.plan](sizes) if self.plan else None
 
     def guesser(self) -> Guesser:
         trial = self
@@ -182,12 +189,13 @@ class VirtualKernel:
 
         def answer(name: str, arguments: Sequence[int]) -> int:
             if next(calls, None) is None:
-                raise host.Ended(exceeded="time")
+                raise Ended(exceeded="time")
             return runtime.answer(name, arguments)
 
         try:
             if self._runtime is None:
-                child = self._stack.enter_context(host.started(self.compiled, _HOST_SECONDS))
+                linked = linking.link([self.build.host_object()], self.recipe.source.label)
+                child = self._stack.enter_context(host.started(self.compiled, linked, _HOST_SECONDS))
                 runtime = self._runtime = Runtime(self.device, child, is_whole_program=False)
                 child.handler = answer
                 child.serve("ready")
@@ -213,7 +221,7 @@ class VirtualKernel:
                         ),
                     )
                 )
-        except host.Ended as end:
+        except Ended as end:
             runtime.ended(end)
             if not execution.halted and not execution.faults:
                 execution.faults.append(
@@ -256,8 +264,8 @@ class VirtualKernel:
                 if buffer in self.device.memory.buffers:
                     self.device.memory.free(buffer)
 
-    def run(self, problem: Problem, settings: Settings, told: Sizes | None = None) -> Result:
-        """Arrays are 16-byte aligned, and no better. `told` are sizes to pass in place of the true ones."""
+    def run(self, problem: Problem, settings: Settings = _USUAL_SETTINGS, told: Sizes | None = None) -> Result:
+        """`told` are sizes to pass in place of the true ones."""
         op, dtype, execution = self.op, self.recipe.dtype, self.device.begin(settings)
         names, out_dtype = [array.name for array in op.arrays], op.out_dtype(dtype)
         kinds = [*[dtype] * op.inputs, op.out_dtype(dtype)]

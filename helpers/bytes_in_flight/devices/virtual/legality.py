@@ -9,7 +9,6 @@ from ...system.language import later, tr
 from .decoding.emitter import aligned
 from .decoding.linker import Program
 
-ARCH = 90  # Everything is compiled for one architecture, so that a verdict is the same on every machine.
 MOST_THREADS = 1024
 LARGEST_BLOCK = (1024, 1024, 64)
 LARGEST_GRID = (2**31 - 1, 65535, 65535)

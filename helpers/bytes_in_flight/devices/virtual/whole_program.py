@@ -10,20 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...catalog.fault import Fault
+from ...compiler.compiled import Compiled
 from ...compiler.diagnostics import MissingLibrary, UndefinedSymbol
-from ...compiler.parse import declarations, trimming, typos
+from ...compiler.parse import declarations, typos
 from ...compiler.parse.source import Source
-from ...compiler.program import PRELUDE
 from ...compiler.ptx import Unreadable
+from ...compiler.whole_program import compile_program
+from ...system import progress
+from ...system.child import Ended
 from ...system.errors import BuildError, InputError
 from ...system.language import later, listed, tr, translated
 from . import wording
-from .compiled import Compiled
-from .cuda_runtime import host
+from .cuda_runtime import host, linking
 from .cuda_runtime.runtime import MEANINGLESS, Runtime
 from .device import PATIENCE, Device, Settings
 from .execution import Incident
-from .programs import Unit, compile_program
 
 _HOST_SECONDS = 60
 _SETTINGS = Settings(budget=20 * PATIENCE, prints=10_000)
@@ -49,27 +50,17 @@ def read(paths: Sequence[Path], include_folders: Sequence[Path] = ()) -> list[So
     return [dataclasses.replace(one, name=name, is_part=True) for one, name in zip(sources, names, strict=True)]
 
 
-def _unit(source: Source) -> Unit:
-    unit = Unit(source, source.flattened())
-    if unit.host_language:
-        return unit
-    return Unit(source, PRELUDE + trimming.with_headers(unit.code.split("\n"), declarations.read(unit.code)))
-
-
-def _compiled(sources: Sequence[Source], per_thread_streams: bool) -> Compiled:
-    try:
-        if not any(one.name == "main" for source in sources for one in declarations.read(source.flattened())):
-            if error := next(filter(None, map(typos.find, sources)), None):
-                raise error
-            names = listed(source.name for source in sources)
-            raise InputError(
-                tr("{name} has no main. To try a kernel alone, use `bif check FILE.cu --op OP`.", name=names)
-            )
-        return compile_program([_unit(source) for source in sources], per_thread_streams)
-    except (UndefinedSymbol, MissingLibrary):
-        raise
-    except BuildError as error:
-        raise next(filter(None, map(typos.find, sources)), error) from None
+def _compiled(sources: Sequence[Source], per_thread_streams: bool) -> tuple[Compiled, bytes]:
+    """The device code, and the host code as a program."""
+    if not any(one.name == "main" for source in sources for one in declarations.read(source.flattened())):
+        if error := next(filter(None, map(typos.find, sources)), None):
+            raise error
+        names = listed(source.name for source in sources)
+        raise InputError(tr("{name} has no main. To try a kernel alone, use `bif check FILE.cu --op OP`.", name=names))
+    with progress.in_background(linking.own_parts) as own_parts:
+        compiled, objects = compile_program(sources, per_thread_streams)
+        own_parts.result()
+    return compiled, linking.link(objects, sources[0].name)
 
 
 def _few(faults: Sequence[Fault]) -> tuple[Fault, ...]:
@@ -127,14 +118,15 @@ def run(
     arguments: Sequence[str],
     output: int | None = None,
     per_thread_streams: bool = False,
-    report: Callable[[str], None] = lambda progress: None,
+    report: Callable[[str], None] = lambda text: None,
 ) -> Ending:
     """The program has this process's folder and streams, except that its stdout goes to the descriptor `output`.
 
     `report` is told every few seconds how far it has got.
     """
     try:
-        device = Device(_compiled(sources, per_thread_streams))
+        compiled, linked = _compiled(sources, per_thread_streams)
+        device = Device(compiled)
     except UndefinedSymbol as error:
         return Ending(None, (Fault("unsupported" if error.is_in_a_library else "compile", str(error)),))
     except MissingLibrary as error:
@@ -144,12 +136,12 @@ def run(
     except Unreadable as error:
         return Ending(None, (wording.unreadable(error),))
     execution, source = device.begin(_SETTINGS), sources[0]
-    with host.started(device.compiled, _HOST_SECONDS, arguments, output) as child, _reporting(device, report):
+    with host.started(compiled, linked, _HOST_SECONDS, arguments, output) as child, _reporting(device, report):
         runtime = Runtime(device, child, is_whole_program=True)
         child.handler = runtime.answer
         try:
             child.serve()
-        except host.Ended as end:
+        except Ended as end:
             runtime.ended(end)
             status = None if execution.halted else end.status
     incidents, returns = wording.telling(execution, source)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 
 from ...catalog.fault import Fault
+from ...compiler.compiled import Compiled
 from ...compiler.parse.source import Source
 from ...compiler.ptx import Unreadable
 from ...system.language import later, sentences, tr
-from .compiled import Compiled
 from .execution import Act, Execution, Incident, Place
 from .layout import GLOBAL_WINDOW, Kind, Space, Touch
 from .phrases import at, elements, located, named
@@ -383,13 +383,10 @@ def unreadable(error: Unreadable) -> Fault:
 
 def unset_variables(compiled: Compiled) -> Iterator[Fault]:
     """The compiler gives such a variable any value that suits it, so only its log shows them."""
-    pattern = r'^(\S+)\((\d+)\): warning #549-D: variable "(\w+)"'
-    for file, number, name in dict.fromkeys(re.findall(pattern, compiled.log, re.M)):
-        if line := compiled.authors_line(file, int(number)):
-            text = tr(
-                "{where} uses {name} before it has a value, so the compiler may assume any. "
-                "Set it where you declare it.",
-                where=line,
-                name=name,
-            )
-            yield located("uninitialized", text, line)
+    for name, line in compiled.unset_variables:
+        text = tr(
+            "{where} uses {name} before it has a value, so the compiler may assume any. Set it where you declare it.",
+            where=line,
+            name=name,
+        )
+        yield located("uninitialized", text, line)

@@ -9,7 +9,7 @@ from ...catalog.registry import Shape, shape_name
 from ...compiler.ptx import Unreadable
 from ...compiler.recipe import Recipe
 from ...devices import guessing
-from ...devices.virtual.kernel import VirtualKernel, compiled_for
+from ...devices.virtual.kernel import VirtualKernel, build_for, compiled_for
 from ...system import progress
 from ...system.errors import InputError, NeedsGPU
 from ...system.language import tr, translated
@@ -69,7 +69,7 @@ class Estimator:
     @contextlib.contextmanager
     def _kernel(self) -> Iterator[VirtualKernel]:
         try:
-            with progress.in_background(lambda: self.compiled.traced_listing) as listing:
+            with progress.in_background(build_for(self.recipe).machine_code) as listing:
                 with VirtualKernel(self.recipe, self.compiled) as kernel:
                     if not kernel.plan_is_sound:
                         raise InputError(

@@ -48,7 +48,7 @@ class Observation:
 
 def _observed(kernel: VirtualKernel, sample: Sample) -> Observed:
     name = sample.program.function.name
-    code = sass.read(kernel.compiled.traced_listing, kernel.compiled.module, name)
+    code = sass.read(kernel.build.machine_code().listing, kernel.compiled.module, name)
     (asked, log), count, visits = requests.of(sample, code), len(sample.stands_for), sample.visits
     work = np.bincount(log["block"], log["weight"], count) + np.bincount(visits["block"], visits["weight"], count) / 8
     busiest = int(work.argmax())

@@ -130,7 +130,7 @@ def _time(kernels: Sequence[Contender], slots: list[buffers.Slot], mode: str) ->
 
 def _require_timeable(kernel: Kernel) -> None:
     """Host code is timed through a CUDA graph, which holds only the work that it puts on the stream it is given."""
-    words = {word for declaration in declarations.read(kernel.wrapped()) for word in declaration.words}
+    words = {word for declaration in declarations.read(kernel.needed_text()) for word in declaration.words}
     waits = sorted(
         words & {"cudaMalloc", "cudaFree", "cudaMemcpy", "cudaMemset", "cudaDeviceSynchronize", "cudaStreamSynchronize"}
     )

@@ -17,10 +17,10 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from ...catalog.results import Gpu
-from ...compiler.inline import NVCC_FLAGS
 from ...compiler.parse.source import Source
 from ...compiler.program import Program
 from ...compiler.recipe import Recipe
+from ...compiler.tools import NVCC_FLAGS
 from ...devices.baselines import TorchKernel
 from ...system import files
 from ...system.errors import NeedsGPU

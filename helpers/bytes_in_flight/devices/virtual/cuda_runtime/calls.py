@@ -9,13 +9,14 @@ import numpy as np
 
 from ....catalog.fault import Fault
 from ....compiler.parse.source import Line
+from ....system.child import Ended
 from ....system.language import later, sentences, tr
 from .. import wording
 from ..device import Device
 from ..layout import Kind, State
 from ..memory import Buffer
 from ..phrases import located, named
-from .host import Ended, Host
+from .host import Host
 from .pages import Pages
 from .streams import Clock, Conflict, Operation, Stream, Streams, Touched
 

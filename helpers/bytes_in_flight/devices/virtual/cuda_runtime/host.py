@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import psutil
 
+from ....compiler.compiled import Compiled
 from ....compiler.parse.source import Line
 from ....system import child, toolchain, workspace
-from ..compiled import Compiled
 
 _ARGUMENTS = 11
 # A name and its arguments, then the asking thread, its stack pointer, and the return addresses on its stack.
@@ -30,13 +30,6 @@ Handler = Callable[[str, Sequence[int]], int]
 
 class _Verb(enum.IntEnum):
     ANSWER, READ, WRITE, PRINT, ALLOCATE, MAP, PROTECT, CALL, INVOKE = range(9)
-
-
-class Ended(Exception):
-    """The host's code is over. `exceeded` names the limit that ended it, if one did."""
-
-    def __init__(self, status: int = 0, exceeded: str | None = None) -> None:
-        self.status, self.exceeded = status, exceeded
 
 
 class Host:
@@ -60,20 +53,7 @@ class Host:
         self._mapped = 0
 
     def _receive(self, into: Any) -> Any:
-        view = memoryview(into).cast("B")
-        while len(view):
-            if exceeded := child.watch(self.process, self.seconds, MEMORY_MB, [self.channel]):
-                raise Ended(exceeded=exceeded)
-            try:
-                count = self.channel.recv_into(view, flags=socket.MSG_DONTWAIT)
-            except (BlockingIOError, ConnectionError):
-                count = 0
-            if not count:
-                exceeded = child.watch(self.process, self.seconds, MEMORY_MB)
-                if not exceeded:
-                    child.require_own_end(self.process.wait())
-                raise Ended(0 if exceeded else self.process.wait(), exceeded)
-            view = view[count:]
+        child.receive(self.process, self.channel, into, self.seconds, MEMORY_MB)
         return into
 
     def _send(self, data: Any) -> None:
@@ -175,13 +155,13 @@ class Host:
 
 @contextlib.contextmanager
 def started(
-    compiled: Compiled, seconds: float, arguments: Sequence[str] | None = None, output: int | None = None
+    compiled: Compiled, linked: bytes, seconds: float, arguments: Sequence[str] | None = None, output: int | None = None
 ) -> Iterator[Host]:
     """With `arguments` it runs as the user's own program would: in this folder, and with this process's streams."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(workspace.scratch())
         program = folder / "program"
-        program.write_bytes(compiled.program)
+        program.write_bytes(linked)
         program.chmod(0o700)
         ours, theirs = map(stack.enter_context, socket.socketpair())
         arena = os.memfd_create("arena")

@@ -8,6 +8,7 @@ import numpy as np
 from ....catalog.launch import Launch
 from ....compiler.ptx import plain_name
 from ....system import toolchain
+from ....system.child import Ended
 from ....system.language import later, tr
 from .. import legality
 from ..device import Device, Effects
@@ -16,7 +17,7 @@ from ..memory import Origin
 from ..phrases import located
 from .allocations import Allocations
 from .calls import GIVEN_STREAM, Refused, Status, as_int
-from .host import Ended, Host
+from .host import Host
 from .streams import Stream, Touched
 
 _MOST_SHARED_ATTRIBUTE, _CARVEOUT_ATTRIBUTE, _LAST_ATTRIBUTE = 8, 9, 15

@@ -1,27 +1,20 @@
 """Link host code to the stand-in for the CUDA runtime."""
 
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....compiler import machine_code
-from ....compiler.parse.source import digest
-from ....system import toolchain
+from ....compiler import tools
+from ....compiler.build import VIRTUAL_ARCH
+from ....system import toolchain, workspace
 from .. import engine
-from ..legality import ARCH
 from . import properties
 
-HOST_FLAGS = ("-g1", "-fno-pie")  # So that an address on the stack leads to a line.
 _STAND_IN = Path(__file__).with_name("stand_in") / "runtime.cpp"
 _DEFINED_THERE = ("cudaLaunchKernel", "cudaLaunchKernelExC", "cudaFuncGetAttributes", "cudaGetDeviceProperties")
 _LIBRARY_FUNCTION = re.compile(r"(cu(blas|dnn|rand|fft|sparse|solver)?|nccl|nvml|nvrtc)[A-Z]\w*")
 _LIBRARY_STUB = '__attribute__((weak)) long {name}(long first) {{ return bif_ask("{name}", first); }}'
 _MODULE_STUB = "void {name}(void* register_all) {{ bif_register(register_all); }}"
-
-
-def version() -> str:
-    return digest(_STAND_IN.read_text(), properties.MEASURED.read_text(), Path(__file__).read_text())
 
 
 def _forwarded() -> list[str]:
@@ -34,31 +27,38 @@ def _forwarded() -> list[str]:
 
 
 def stand_in() -> Path:
-    flags = ["-O1", "-c", *toolchain.toolkit().include_flags, f"-DARCH={ARCH}"]
+    flags = ["-O1", "-c", *toolchain.toolkit().include_flags, f"-DARCH={VIRTUAL_ARCH}"]
     flags.append(f"-DPROPERTIES={properties.assignments()}")
     flags.append("-DFORWARDED=" + " ".join(f"FORWARD({name})" for name in _forwarded()))
-    return engine.build_part(_STAND_IN, flags, "runtime.o")
+    return tools.build_part(_STAND_IN, flags, "runtime.o")
 
 
-def _stubs(folder: Path, objects: Sequence[str]) -> list[str]:
-    """A library's function stops the program only if it is really called, so each one becomes a question too.
+def own_parts() -> list[Path]:
+    """The cache's entries that hold the virtual GPU itself, and nothing of any kernel."""
+    return [engine.built(), stand_in()]
+
+
+def _undefined_symbols(objects: Sequence[tuple[str, bytes]]) -> list[str]:
+    with workspace.scratch() as folder:
+        for name, content in objects:
+            (folder / name).write_bytes(content)
+        said = toolchain.ask("nm", "--undefined-only", *(str(folder / name) for name, _ in objects))
+    return sorted(set(said.split()))
+
+
+def _stubs(undefined: Sequence[str]) -> list[tuple[str, bytes]]:
+    """A source file that defines the libraries' functions, so that one stops the program only if it is really called.
 
     Relocatable device code registers itself through functions that nvcc's device link would have written.
     """
-    said = toolchain.ask("nm", "-u", *(str(folder / name) for name in objects))
-    undefined = sorted(set(re.findall(r" U (\w+)$", said, re.M)))
     stubs = [_LIBRARY_STUB.format(name=name) for name in undefined if _LIBRARY_FUNCTION.fullmatch(name)]
     stubs += [_MODULE_STUB.format(name=name) for name in undefined if name.startswith("__cudaRegisterLinkedBinary")]
-    if not stubs:
-        return []
     head = "long bif_ask(const char*, long); void bif_register(void*);"
-    (folder / "stubs.cpp").write_text("\n".join(['extern "C" {', head, *stubs, "}"]))
-    return ["stubs.cpp"]
+    return [("stubs.cpp", "\n".join(['extern "C" {', head, *stubs, "}"]).encode())] if stubs else []
 
 
-def link(folder: Path, objects: Sequence[str], label: str) -> None:
-    """Make the folder's `program`. Its symbols are bound at the start, since the table of them may be closed later."""
-    shutil.copyfile(stand_in(), folder / "runtime.o")
-    inputs = [*objects, *_stubs(folder, objects), "runtime.o"]
-    command = [toolchain.host_compiler(), "-no-pie", "-pthread", "-Wl,-z,now,-z,relro", *inputs, "-o", "program"]
-    machine_code.run_compiler(command, folder, label)
+def link(objects: Sequence[bytes], label: str) -> bytes:
+    """A program of these object files. Its symbols are bound at the start, since their table may be closed later."""
+    named = [(f"unit{number}.o", content) for number, content in enumerate(objects)]
+    inputs = [*named, *_stubs(_undefined_symbols(named)), ("runtime.o", stand_in().read_bytes())]
+    return tools.link([toolchain.host_compiler(), "-no-pie", "-pthread", "-Wl,-z,now,-z,relro"], inputs, label)

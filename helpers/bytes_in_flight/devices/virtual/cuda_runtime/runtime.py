@@ -10,6 +10,7 @@ from typing import NoReturn
 import numpy as np
 
 from ....catalog.fault import Fault
+from ....system.child import Ended
 from ....system.language import later, sentences, tr
 from ..device import Device
 from ..layout import GLOBAL_WINDOW, Use
@@ -18,7 +19,7 @@ from ..phrases import located
 from . import properties
 from .calls import Refused, Status, as_int
 from .copies import Copies
-from .host import MEMORY_MB, Ended, Host
+from .host import MEMORY_MB, Host
 from .launches import Launches
 from .pages import OPEN, READ_ONLY
 from .queries import Queries

@@ -3,18 +3,14 @@
 import ctypes
 import functools
 import itertools
-import platform
 import threading
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from ....compiler import machine_code
-from ....compiler.parse.source import digest
-from ....system import cache, toolchain, workspace
-from ....system.errors import BuildError, MachineError
+from ....compiler import tools
+from ....system.errors import MachineError
 from ....system.language import tr
 from ..layout import SPAN
 
@@ -24,26 +20,8 @@ _FLAGS = ["-O2", "-shared", "-fwrapv", "-ffp-contract=off", "-frounding-math", "
 _building = threading.Lock()
 
 
-def build_part(source: Path, flags: Sequence[str], name: str) -> Path:
-    """Compile one of the course's own C++ files with the host compiler, or find it in the cache."""
-    command = [toolchain.host_compiler(), "-std=c++20", "-w", "-fPIC", *flags]
-    files = sorted(path for path in source.parent.iterdir() if path.suffix in (".h", ".cpp"))
-    key = digest(name, command, platform.machine(), platform.libc_ver(), *(path.read_text() for path in files))
-    if found := cache.find(key):
-        return found
-    with workspace.scratch() as folder:
-        for path in files:
-            (folder / path.name).write_bytes(path.read_bytes())
-        try:
-            machine_code.run_compiler([*command, source.name, "-o", name], folder, source.name)
-        except BuildError as error:
-            text = tr("This C++ compiler cannot build the virtual GPU. Run `bif doctor`.")
-            raise MachineError(f"{text}\n{error}") from None
-        return cache.store(key, folder / name)
-
-
 def built() -> Path:
-    return build_part(SOURCES / "engine.cpp", _FLAGS, "engine.so")
+    return tools.build_part(SOURCES / "engine.cpp", _FLAGS, "engine.so")
 
 
 @functools.cache
