@@ -19,6 +19,11 @@ def test_short_texts_as_learners_save_them(texts, encoding):
     assert [files.decode(text.replace("\n", "\r\n").encode(encoding)) for text in texts] == texts
 
 
+@pytest.mark.parametrize("text", ["// n ÷ 4 × 2\n", "| The worst errors | −50%, +192% | −76%, +82% | −73%, +94% |\n"])
+def test_valid_utf8_is_never_taken_for_a_code_page(text):
+    assert files.decode(text.encode()) == text
+
+
 @given(st.binary(max_size=40))
 def test_any_bytes_give_text(data):
     assert "\r" not in files.decode(data)

@@ -25,10 +25,10 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", 
 
 
 def _user_folder(kind: str) -> Path | None:
-    """None for a user with no home, as in many containers. platformdirs then raises, or leaves the ~ in."""
+    """One of platformdirs' folders, or None for a user with no home, as in many containers."""
     try:
         folder = Path(getattr(_USER, kind))
-    except RuntimeError:
+    except RuntimeError:  # Some versions raise, and others leave the ~ in.
         return None
     return None if folder.parts[0] == "~" else folder.absolute()
 
@@ -53,6 +53,7 @@ def temporary_folders() -> list[Path]:
 
 
 def make_private(folder: Path) -> Path:
+    """Create a folder that only this user can open. One that another user put there first is refused."""
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():
         raise PermissionError(errno.EACCES, "It belongs to another user", str(folder))
@@ -72,8 +73,12 @@ def lessons(language: str = ENGLISH) -> list[Path]:
     return sorted((NOTEBOOKS if language == ENGLISH else NOTEBOOKS / language).glob("[0-9][0-9]_*.ipynb"))
 
 
-def _expected(reading: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
-    """Code and numbers tell the library too little about a short text, so these signs outrank its own order."""
+def _plausibility(reading: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
+    """Rank the readings that charset-normalizer finds. Where these signs tie, its own order decides.
+
+    Its order alone will not do, because it judges text as prose. It takes some valid UTF-8 with × or ÷ in it for
+    Latin-1, and the "µs" of a cp1252 log for one Chinese character.
+    """
     text = str(reading)
     return "\0" not in text, reading.encoding == "utf_8", "\n" in text, "µs" in text
 
@@ -83,14 +88,16 @@ def decode(data: bytes) -> str:
     readings = charset_normalizer.from_bytes(
         data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    return tidy(str(max(readings, key=_expected)))
+    return tidy(str(max(readings, key=_plausibility)))
 
 
 def tidy(text: str) -> str:
+    """Drop byte order marks, and end every line with \\n."""
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path, limit_mb: int) -> str:
+    """Read and decode a file that the user named. It may be a pipe, whose size is known only after reading."""
     too_large = InputError(
         tr("{path} is over {limit_mb} MB. Give a file with only the part that matters.", path=path, limit_mb=limit_mb)
     )
