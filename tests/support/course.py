@@ -1,8 +1,10 @@
 """Drive a course folder with nbgrader's own commands, as an instructor and as students."""
 
+import contextlib
 import copy
 import csv
 import functools
+import io
 import multiprocessing
 import os
 import resource
@@ -18,7 +20,8 @@ import nbformat
 from nbgrader.api import Gradebook
 from nbgrader.utils import is_grade
 
-from support import bif_command, environment
+from bytes_in_flight.cli import command_line
+from support import environment
 from support.assignments import SEED, SMALL, typed_in, written
 
 # Importing nbgrader takes seconds, so each command is a fork of a process that has done so.
@@ -68,7 +71,9 @@ def _empty_gradebook():
 class Course:
     def __init__(self, folder, with_gradebook=True, flags=()):
         self.root, self.home = folder / "My Course 课程", folder / "home"
-        assert bif_command("classroom", self.root, f"--seed={SEED}", *flags).returncode == 0
+        # In this process, since a new one would take seconds to import nbformat.
+        with mock.patch.dict(os.environ), contextlib.redirect_stdout(io.StringIO()):
+            assert command_line.main(["classroom", str(self.root), f"--seed={SEED}", *flags]) == 0
         if with_gradebook:
             (self.root / "gradebook.db").write_bytes(_empty_gradebook())
         self.home.mkdir()
