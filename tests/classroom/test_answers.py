@@ -7,7 +7,7 @@ from nbformat import v4
 from nbgrader.utils import is_solution
 
 from bytes_in_flight.classroom.answers import choosing, cuda_text, python_text, questions
-from bytes_in_flight.classroom.answers.rebuilding import FACTS, rebuild
+from bytes_in_flight.classroom.answers.rebuilding import ANSWER_FACTS, rebuild
 from support import assignments, editing
 from support.course import cell_of, replace
 
@@ -23,17 +23,17 @@ def meaning(cell):
     if cell.cell_type != "code":
         return "".join(cell.source.split())
     if name := cuda_text.name(cell.source):
-        return name, cell.source.partition("\n")[0].split(), cuda_text.meaning(cell.source)
-    return python_text.meaning(cell.source, [cell.metadata.nbgrader.grade_id])
+        return name, cell.source.partition("\n")[0].split(), cuda_text.normalized(cell.source)
+    return python_text.normalized(cell.source, [cell.metadata.nbgrader.grade_id])
 
 
 def told(cell):
-    return {when for when, _ in cell.metadata[FACTS]["doubts"]}
+    return {when for when, _ in cell.metadata[ANSWER_FACTS]["doubts"]}
 
 
 def lost(name, notebook):
     """The answers that are no longer the model's, and those that the instructor is sure to be asked about."""
-    answers = [cell for cell in rebuilt(name, notebook).cells if FACTS in cell.metadata]
+    answers = [cell for cell in rebuilt(name, notebook).cells if ANSWER_FACTS in cell.metadata]
     right = assignments.solved(name)
     wrong = []
     for cell in answers:
@@ -109,7 +109,7 @@ def test_two_versions_are_told_and_both_kept(name, answer, old, keeps_the_id):
     if not keeps_the_id:
         editing.retype(notebook.cells, at + 1)
     (cell,) = lost(name, notebook)
-    assert f"different versions of {answer} (cells {at + 1}, {at + 2})" in str(cell.metadata[FACTS]["doubts"])
+    assert f"different versions of {answer} (cells {at + 1}, {at + 2})" in str(cell.metadata[ANSWER_FACTS]["doubts"])
     assert {notebook.cells[at].source, notebook.cells[at + 1].source} <= {
         c.source for c in rebuilt(name, notebook).cells
     }

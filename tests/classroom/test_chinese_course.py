@@ -18,7 +18,7 @@ from support.course import Course
 def code(cell):
     """What a cell does, whatever it says."""
     if cell.source.startswith("%%cuda"):
-        return cell.source.partition("\n")[0], cuda_text.meaning(cell.source)
+        return cell.source.partition("\n")[0], cuda_text.normalized(cell.source)
     tree = ast.parse(cell.source.replace('language="zh"', ""))
     for node in ast.walk(tree):
         if isinstance(node, ast.Assert):

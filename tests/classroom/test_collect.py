@@ -5,7 +5,7 @@ import re
 import nbformat
 import pytest
 
-from bytes_in_flight.classroom import recognising
+from bytes_in_flight.classroom.people import uploads
 from support import assignments, bif_command
 from support.course import Course
 from support.lms import zipped
@@ -109,5 +109,5 @@ def test_bad_input_names_its_fix(course):
     ],
 )
 def test_whose_a_file_is(path, student, file):
-    upload = recognising.upload(path.split("/"))
+    upload = uploads.parse(path.split("/"))
     assert (upload.numbered, upload.name) == (student, file)

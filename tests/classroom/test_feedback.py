@@ -7,7 +7,7 @@ import pytest
 from nbgrader.preprocessors import ClearHiddenTests
 
 from bytes_in_flight.classroom import reading, seeded
-from bytes_in_flight.classroom.answers import origin, rebuilding
+from bytes_in_flight.classroom.answers import other_seed, rebuilding
 from support import assignments
 from support.assignments import ANSWER, GIVEN, worth
 from support.course import Course, cell_of
@@ -54,8 +54,10 @@ def test_a_notebook_is_read_as_editors_save_it(encoding):
 def doubts_about(submitted, name):
     released = assignments.released(name)
     rebuilt = rebuilding.rebuild(submitted.cells, released, {})
-    origin.note_other_numbers(rebuilt, submitted.cells, released)
-    facts = [cell.metadata[rebuilding.FACTS] for cell in rebuilt.cells if rebuilding.FACTS in cell.metadata]
+    other_seed.note_other_numbers(rebuilt, submitted.cells, released)
+    facts = [
+        cell.metadata[rebuilding.ANSWER_FACTS] for cell in rebuilt.cells if rebuilding.ANSWER_FACTS in cell.metadata
+    ]
     return [any("another seed" in text for _, text in one["doubts"]) for one in facts]
 
 

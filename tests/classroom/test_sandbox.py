@@ -3,18 +3,21 @@
 import ast
 import contextlib
 import errno
+import re
 import socket
 import subprocess
 import sys
 import tempfile
 import uuid
+from pathlib import Path
 
 import psutil
 import pytest
 
 from bytes_in_flight.classroom import seeded
-from bytes_in_flight.classroom.sandbox import environment, landlock, policy, trial
+from bytes_in_flight.classroom.sandbox import environment, landlock, policy, self_test
 from bytes_in_flight.course import editions
+from support import ROOT
 from support.course import Course, said_by
 
 pytestmark = pytest.mark.notebooks
@@ -109,6 +112,20 @@ def test_a_secret_inside_a_visible_folder_stays_unreadable(tmp_path):
     assert said == "['data/table']\n"
 
 
+def test_no_file_of_this_package_or_of_another_copy_gives_an_assignment_away(tmp_path, monkeypatch):
+    (other := tmp_path / "shown/bytes_in_flight/anywhere").mkdir(parents=True)
+    (other / "answers.txt").write_text("BEGIN SOLUTION\n")
+    monkeypatch.syspath_prepend(tmp_path / "shown")
+    folders = [tmp_path / "shown", *(ROOT / name for name in ("helpers", "kernels", "notebooks", "tests"))]
+    paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    # A solution region, a planted bug, and a place for one of an assignment's constants.
+    signs = (rb"BEGIN SOLUTION(\\n|\n)", rb"out\[vectors \+ t\]", rb"\{\{(slope|height|temperature)\}\}")
+    telling = [path for path in paths if any(re.search(sign, path.read_bytes()) for sign in signs)]
+    assert {other / "answers.txt", seeded.template("1_softplus"), Path(seeded.bug_hunt.__file__)} <= set(telling)
+    attempts = {str(path): f"open({str(path)!r})" for path in telling}
+    assert sandboxed(tmp_path, TRIES.format(attempts=attempts), extra=folders) == "[]\n"
+
+
 def reached_by_a_student(course, *options):
     """What the student's code could read, and which of the grader's variables it got."""
     (course.home / "diary").write_text("Private.")
@@ -165,11 +182,11 @@ def test_each_cause_is_named(monkeypatch, code, words):
         raise OSError(code, "No")
 
     monkeypatch.setattr(landlock, "version", version)
-    assert words in trial.obstacle({})
+    assert words in self_test.obstacle({})
 
 
 def test_a_python_that_the_rules_leave_out_is_an_obstacle():
-    assert f"Python does not run in it ({sys.executable}: " in trial.obstacle({})
+    assert f"Python does not run in it ({sys.executable}: " in self_test.obstacle({})
 
 
 def test_an_answer_that_the_sandbox_stops_goes_to_the_instructor(tmp_path):

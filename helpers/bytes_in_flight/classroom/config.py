@@ -9,13 +9,12 @@ from typing import Any
 
 from ..system.errors import known_language
 from ..system.language import ENGLISH, VARIABLE
-from . import runs, unfinished
+from . import grading_state, nbgrader_patches
 
-_OURS = __name__.rpartition(".")[0]
 _CELL_SECONDS = 120  # The checker stops a kernel long before this, so only a student's Python can reach it.
 
 
-def _theirs(*names: str) -> list[str]:
+def _nbgraders(*names: str) -> list[str]:
     return [f"nbgrader.preprocessors.{name}" for name in names]
 
 
@@ -24,43 +23,43 @@ def configure(c: Any, root: Path, seed: int, language: str = ENGLISH) -> None:
     os.environ[VARIABLE] = known_language(language)  # What students read must not depend on who grades.
     if not shutil.which("alembic"):  # nbgrader runs it by name, and the environment may not be activated.
         os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")
-    warnings.filterwarnings("ignore", "Object of type <Submitted.* not in session")  # SQLAlchemy, of nbgrader.
+    warnings.filterwarnings("ignore", "Object of type <Submitted.* not in session")  # From nbgrader's SQLAlchemy.
     c.CourseDirectory.root = str(root)
     c.Exchange.root = str(root / "exchange")
     c.GenerateAssignment.preprocessors = [
-        *_theirs("IncludeHeaderFooter", "LockCells"),
-        f"{_OURS}.starters.ClearCudaSolutions",
-        *_theirs("ClearOutput", "CheckCellMetadata", "ComputeChecksums", "SaveCells"),
-        *_theirs("ClearHiddenTests", "ClearMarkScheme", "ComputeChecksums", "CheckCellMetadata"),
+        *_nbgraders("IncludeHeaderFooter", "LockCells"),
+        f"{__package__}.starters.ClearCudaSolutions",
+        *_nbgraders("ClearOutput", "CheckCellMetadata", "ComputeChecksums", "SaveCells"),
+        *_nbgraders("ClearHiddenTests", "ClearMarkScheme", "ComputeChecksums", "CheckCellMetadata"),
     ]
-    c.Autograde.exporter_class = f"{_OURS}.reading.Exporter"
+    c.Autograde.exporter_class = f"{__package__}.reading.Exporter"
     c.Autograde.sanitize_preprocessors = [
-        f"{_OURS}.submissions.RebuildFromRelease",
-        *_theirs("OverwriteCells", "CheckCellMetadata"),
-        f"{_OURS}.errata.MendReleasedTests",
+        f"{__package__}.submissions.RebuildFromRelease",
+        *_nbgraders("OverwriteCells", "CheckCellMetadata"),
+        f"{__package__}.errata.FixReleasedTests",
     ]
     c.Autograde.autograde_preprocessors = [
-        f"{_OURS}.autograding.execution.ExecuteWithSeed",
-        *_theirs("LimitOutput"),
-        f"{_OURS}.marks.SaveMarks",
-        *_theirs("AssignLatePenalties"),
-        f"{_OURS}.submissions.KeepTextAsText",
-        *_theirs("CheckCellMetadata"),
+        f"{__package__}.autograding.execution.ExecuteWithSeed",
+        *_nbgraders("LimitOutput"),
+        f"{__package__}.marks.SaveMarks",
+        *_nbgraders("AssignLatePenalties"),
+        f"{__package__}.submissions.KeepTextAsText",
+        *_nbgraders("CheckCellMetadata"),
     ]
-    c.Autograde.pre_convert_hook = f"{_OURS}.unfinished.begin"
-    c.Autograde.post_convert_hook = f"{_OURS}.unfinished.end"
+    c.Autograde.pre_convert_hook = f"{__package__}.grading_state.begin"
+    c.Autograde.post_convert_hook = f"{__package__}.grading_state.end"
     c.ExecuteWithSeed.seed = seed
     c.Execute.extra_arguments = ["--log-level=ERROR"]
     c.Execute.timeout = _CELL_SECONDS
     c.GenerateFeedback.preprocessors = [
-        *_theirs("GetGrades"),
-        f"{_OURS}.hidden_tests.HideTests",
-        f"{_OURS}.feedback.NoteMarksByHand",
-        f"{_OURS}.feedback.AddStyle",
+        *_nbgraders("GetGrades"),
+        f"{__package__}.feedback.hidden_tests.HideTests",
+        f"{__package__}.feedback.content.NoteMarksByHand",
+        f"{__package__}.feedback.content.AddStyle",
     ]
-    c.GenerateFeedback.exporter_class = f"{_OURS}.feedback.Page"
-    c.ExportApp.plugin_class = f"{_OURS}.export.SpreadsheetExport"
-    c.ExchangeFactory.collect = f"{_OURS}.exchange.Collect"
-    c.ExchangeFactory.release_feedback = f"{_OURS}.exchange.ReleaseFeedback"
-    runs.install()
-    unfinished.discard_abandoned(root)
+    c.GenerateFeedback.exporter_class = f"{__package__}.feedback.content.Page"
+    c.ExportApp.plugin_class = f"{__package__}.export.SpreadsheetExport"
+    c.ExchangeFactory.collect = f"{__package__}.exchange.Collect"
+    c.ExchangeFactory.release_feedback = f"{__package__}.exchange.ReleaseFeedback"
+    nbgrader_patches.install()
+    grading_state.discard_abandoned(root)

@@ -12,7 +12,7 @@ from nbgrader.exchange.default import ExchangeCollect, ExchangeReleaseFeedback
 from nbgrader.utils import ignore_patterns
 
 from ..system.language import tr
-from . import pages
+from .feedback import pages
 from .people import register
 
 _RECEIPT = ("timestamp.txt", "submission_secret.txt")  # `nbgrader submit` writes these.
@@ -20,7 +20,7 @@ _RECEIPT = ("timestamp.txt", "submission_secret.txt")  # `nbgrader submit` write
 
 class Collect(ExchangeCollect):
     def _path_to_record(self, path: str) -> dict[str, Any]:
-        """`nbgrader submit --student` takes any name. Work that is handed in under a classmate's is not theirs."""
+        """Credit work to the account that owns its folder, since `nbgrader submit --student` takes any name."""
         record: dict[str, Any] = super()._path_to_record(path)
         owner = Path(path).lstat().st_uid
         with contextlib.suppress(KeyError):  # Many hubs have no account for each student.
@@ -39,7 +39,10 @@ class Collect(ExchangeCollect):
         register.name_everyone(self.coursedir)
 
     def do_copy(self, src: str, dest: str, log: Any = None) -> None:
-        """nbgrader would follow a link with the instructor's rights, and so copy a solution into a student's work."""
+        """Copy a submission without its symbolic links.
+
+        nbgrader would follow a link with the instructor's rights, and so copy a solution into a student's work.
+        """
         course = self.coursedir
         ignored = ignore_patterns(course.ignore, course.include, course.max_file_size, self.log)
 
@@ -62,6 +65,8 @@ class Collect(ExchangeCollect):
 
 
 class ReleaseFeedback(ExchangeReleaseFeedback):
+    """Write each page afresh before it is sent, and name the students to whom the exchange cannot send one."""
+
     src_path: str
 
     def copy_files(self) -> None:

@@ -1,4 +1,4 @@
-"""`nbgrader export`: its own columns and a status, quoted, and safe to open in a spreadsheet."""
+"""`nbgrader export`: write nbgrader's usual columns and a status, in a CSV file that is safe in a spreadsheet."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.plugins import ExportPlugin
 
 from ..system.language import later, tr
-from . import strays, unfinished
+from . import folders, grading_state, misplaced
 from .people import sheets
 
 COLUMNS = (
@@ -21,10 +21,8 @@ GRADED, BY_HAND, NOT_GRADED, NOT_SUBMITTED = "graded", "needs manual marking", "
 
 def _row(gradebook: Gradebook, course: CourseDirectory, assignment: Any, student_id: str) -> dict[str, Any]:
     row = {"assignment": assignment.name, "duedate": assignment.duedate, "student_id": student_id}
-    submitted, graded = (
-        Path(course.format_path(step, student_id, assignment.name))
-        for step in (course.submitted_directory, course.autograded_directory)
-    )
+    submitted = folders.submitted(course, student_id, assignment.name)
+    graded = folders.autograded(course, student_id, assignment.name)
     row |= {"max_score": assignment.max_score, "status": NOT_GRADED if submitted.exists() else NOT_SUBMITTED}
     try:
         student = gradebook.find_student(student_id)
@@ -34,7 +32,7 @@ def _row(gradebook: Gradebook, course: CourseDirectory, assignment: Any, student
         return row
     row["timestamp"] = work.timestamp
     has_marks = any(grade.auto_score is not None for notebook in work.notebooks for grade in notebook.grades)
-    if submitted.exists() and not unfinished.is_graded(course, assignment.name, student_id):
+    if submitted.exists() and not grading_state.is_graded(course, assignment.name, student_id):
         return row
     if not submitted.exists() and not (has_marks or graded.exists() or work.score):
         return row
@@ -45,14 +43,14 @@ def _row(gradebook: Gradebook, course: CourseDirectory, assignment: Any, student
 
 
 def rows(
-    gradebook: Gradebook, course: CourseDirectory, assignment: Any, unplaced: Sequence[strays.Stray]
+    gradebook: Gradebook, course: CourseDirectory, assignment: Any, unplaced: Sequence[misplaced.MisplacedFile]
 ) -> Iterator[dict[str, Any]]:
     """Each student's values for COLUMNS. Work that was not graded has no score."""
     handed_in = {path.name for path in Path(course.root, course.submitted_directory).glob("*") if path.is_dir()}
-    handed_in |= {stray.student for stray in unplaced if stray.student}
+    handed_in |= {file.student for file in unplaced if file.student}
     for student in sorted({student.id for student in gradebook.students} | handed_in):
         row = _row(gradebook, course, assignment, student)
-        theirs = {stray.assignment for stray in unplaced if stray.student == student}
+        theirs = {file.assignment for file in unplaced if file.student == student}
         if assignment.name in theirs or (None in theirs and row["status"] == NOT_SUBMITTED):
             row |= {"status": NOT_GRADED, "raw_score": None, "late_submission_penalty": None, "score": None}
         yield row
@@ -61,9 +59,9 @@ def rows(
 class SpreadsheetExport(ExportPlugin):
     def export(self, gradebook: Gradebook) -> None:
         course = CourseDirectory(config=self.config)
-        unplaced = list(strays.find(course))
-        for stray in unplaced:
-            self.log.warning("%s", stray.advice())
+        unplaced = list(misplaced.find(course))
+        for file in unplaced:
+            self.log.warning("%s", file.advice())
         table: list[Sequence[object]] = [COLUMNS]
         for assignment in gradebook.assignments:
             if self.assignment and assignment.name not in map(str, self.assignment):

@@ -3,7 +3,6 @@
 import hashlib
 import html
 import json
-from pathlib import Path
 from typing import Any
 
 from nbformat import v4
@@ -13,15 +12,18 @@ from nbgrader.utils import determine_grade, is_grade
 
 from ..system import files
 from ..system.language import sentences, tr
+from . import folders
 from .answers import choosing
 from .answers.questions import grade_id
-from .answers.rebuilding import FACTS
+from .answers.rebuilding import ANSWER_FACTS
 from .autograding.execution import UNDECIDED
 
+# Autograded notebooks of every release have this markup, and nothing else marks the cell as a notice.
 _NOTICE = '<div class="alert alert-warning">'
 
 
 def _applies(when: str, tests: list[Any]) -> bool:
+    """Whether a doubt that is to be raised `when` must be raised, given these tests' scores."""
     scores = [determine_grade(test) for test in tests]
     if when == choosing.IF_NO_POINTS:
         return not any(score for score, _ in scores)
@@ -31,11 +33,11 @@ def _applies(when: str, tests: list[Any]) -> bool:
 
 
 def doubts(nb: Any) -> dict[str, list[str]]:
-    """For each cell that the instructor must mark although it has a test, or seems blank, the reasons."""
+    """The reasons why the instructor should look at a graded cell, by the cell's id."""
     cells = {grade_id(cell): cell for cell in nb.cells}
     found: dict[str, list[str]] = {}
     for cell in nb.cells:
-        facts = cell.metadata.get(FACTS, {})
+        facts = cell.metadata.get(ANSWER_FACTS, {})
         for when, text in facts.get("doubts", []):
             if _applies(when, [cells[test] for test in facts["tests"]]):
                 for test in facts["tests"]:
@@ -46,7 +48,7 @@ def doubts(nb: Any) -> dict[str, list[str]]:
 
 
 def _answer_digest(nb: Any, test: str) -> str:
-    answers = [cell.source for cell in nb.cells if test in cell.metadata.get(FACTS, {}).get("tests", [])]
+    answers = [cell.source for cell in nb.cells if test in cell.metadata.get(ANSWER_FACTS, {}).get("tests", [])]
     return hashlib.sha256(json.dumps(answers).encode()).hexdigest()[:20]
 
 
@@ -62,19 +64,20 @@ def is_notice(cell: Any) -> bool:
 
 
 class SaveMarks(SaveAutoGrades):
-    """A mark that was given by hand stands for as long as the answer is the same."""
+    """Save each cell's score. A mark that was given by hand stands for as long as the answer is the same."""
 
     def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
         course, names = CourseDirectory(config=self.config), resources["nbgrader"]
-        folder = Path(course.format_path(course.autograded_directory, names["student"], names["assignment"]))
-        # Beside the folder, since grading again deletes that.
-        memory = folder.with_name(f".{folder.name}.{names['notebook']}.json")
-        self._marked: dict[str, tuple[str, bool]] = json.loads(memory.read_text()) if memory.exists() else {}
+        folder = folders.autograded(course, names["student"], names["assignment"])
+        # For each test, this file has a digest of the answer when it was last graded, and whether a mark by hand was
+        # out of date then. It lies beside the folder, since grading again deletes the folder.
+        history = folder.with_name(f".{folder.name}.{names['notebook']}.json")
+        self._marked: dict[str, tuple[str, bool]] = json.loads(history.read_text()) if history.exists() else {}
         self._nb, self._doubts = nb, doubts(nb)
-        self._told: list[str] = []
+        self._warnings: list[str] = []
         nb, resources = super().preprocess(nb, resources)
-        files.write_whole(memory, json.dumps(self._marked))
-        for reason in dict.fromkeys(self._told):
+        files.write_whole(history, json.dumps(self._marked))
+        for reason in dict.fromkeys(self._warnings):
             text = tr(
                 "{assignment} of {student!r} needs manual marking.",
                 assignment=names["assignment"],
@@ -88,7 +91,7 @@ class SaveMarks(SaveAutoGrades):
     def _add_comment(self, cell: Any, resources: Any) -> None:
         super()._add_comment(cell, resources)
         comment = self.gradebook.find_comment(grade_id(cell), self.notebook_id, self.assignment_id, self.student_id)
-        if comment.auto_comment:  # nbgrader has only this one.
+        if comment.auto_comment:  # nbgrader's only automatic comment, which it writes in English.
             comment.auto_comment = tr("No response.")
             self.gradebook.db.commit()
 
@@ -101,11 +104,11 @@ class SaveMarks(SaveAutoGrades):
         outdated = False
         if grade.manual_score is None:
             grade.needs_manual_grade = grade.auto_score is None or name in self._doubts
-            self._told += self._doubts.get(name, [])
+            self._warnings += self._doubts.get(name, [])
         else:
             outdated = answer != marked_answer or (was_outdated and bool(grade.needs_manual_grade))
             grade.needs_manual_grade = outdated
         if outdated:
-            self._told.append(tr("The answer has changed since {name} was marked by hand.", name=name))
+            self._warnings.append(tr("The answer has changed since {name} was marked by hand.", name=name))
         self._marked[name] = answer, outdated
         self.gradebook.db.commit()

@@ -11,6 +11,7 @@ from ..system.errors import CourseError, known_language
 from ..system.language import VARIABLE, tr
 
 WRONG_CALL = 2
+_INTERRUPTED = 130  # As shells report SIGINT.
 
 
 def _add_card_options(parser: argparse.ArgumentParser) -> None:
@@ -165,6 +166,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _choose_language(options: argparse.Namespace) -> None:
+    """Take the language from --language, or else from BIF_LANGUAGE, or else from the lessons already in the folder."""
     asked = getattr(options, "language", None)
     if asked is None and not os.environ.get(VARIABLE) and options.command in ("lab", "hosted"):
         from .commands.lab import language_of
@@ -175,9 +177,9 @@ def _choose_language(options: argparse.Namespace) -> None:
         options.language = os.environ[VARIABLE] = code
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parse(words: list[str]) -> argparse.Namespace:
+    """Parse a command line. `lab` passes unknown options to JupyterLab, and `run` passes arguments to the program."""
     parser = _parser()
-    words = list(sys.argv[1:] if argv is None else argv)
     end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
     options, extra = parser.parse_known_args(words[:end])
     if options.command == "run":  # Its files and arguments may stand on either side of an option.
@@ -186,6 +188,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if extra and options.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     options.extra = extra
+    return options
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parse(list(sys.argv[1:] if argv is None else argv))
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -201,4 +208,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return WRONG_CALL
     except KeyboardInterrupt:
         print(tr("bif {command}: interrupted.", command=options.command), file=sys.stderr)
-        return 130
+        return _INTERRUPTED

@@ -26,7 +26,7 @@ def _show_verdict(verdict: object) -> None:
 
 
 def adapt(shell: Any, *verdict_types: type) -> None:
-    """Does nothing unless `shell` is the kernel of a Validate."""
+    """Show errors and verdicts as Validate needs them. In any other kernel it does nothing."""
     if os.environ.get("NBGRADER_VALIDATING"):
         shell.set_custom_exc((Exception,), _show_error)
         for kind in verdict_types:

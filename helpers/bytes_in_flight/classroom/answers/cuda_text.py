@@ -28,7 +28,7 @@ def _code(text: str) -> str:
     return _NOT_CODE.sub(lambda match: re.sub(".", " ", match[0]), text)
 
 
-def meaning(text: str) -> str:
+def normalized(text: str) -> str:
     """The same for two cells that differ only in comments, layout and their %%cuda line."""
     kept = _NOT_CODE.sub(lambda match: match[0] if match[0][0] in "\"'" else " ", text)
     return " ".join(re.findall(r"\w+|\S", kept))
@@ -60,8 +60,8 @@ def length(text: str) -> int | None:
 
 def adds_to(text: str, more: str) -> bool:
     """Whether `more` is C++ that could follow a finished kernel, and no second version of a part of it."""
-    both, heading = f"{text}\n{more}", meaning(more).partition("{")[0]
-    return f"{heading}{{" not in meaning(text) and length(both) == both.count("\n") + 1
+    both, heading = f"{text}\n{more}", normalized(more).partition("{")[0]
+    return f"{heading}{{" not in normalized(text) and length(both) == both.count("\n") + 1
 
 
 def join(left: str, right: str, first_line: str) -> str:

@@ -1,7 +1,7 @@
-"""Undo merges: cut a submitted notebook into the pieces that the student wrote, and say whose each is.
+"""Undo merges: cut a submitted notebook into the pieces that the student wrote, and say which question each is for.
 
-JupyterLab gives every copy of a cell, and every part of a split one, the cell's metadata. A merge keeps one cell's
-alone. So what a piece defines counts for more than its id.
+JupyterLab gives every copy of a cell, and every part of a split one, the cell's metadata. A merge keeps the metadata
+of one cell alone. So the names that a piece defines count for more than its cell's id.
 """
 
 import re
@@ -17,11 +17,13 @@ from .questions import Question, grade_id, is_test
 
 @dataclass(eq=False)
 class Piece:
+    """A submitted cell, or a part of one."""
+
     text: str
     is_code: bool
     number: int  # Of its cell in the submitted notebook, from 1.
     after: int  # The place of the released cell that it follows there, or -1.
-    label: Question | None = None  # The question that its cell's metadata names.
+    tagged_for: Question | None = None  # The question that its cell's metadata names.
     owner: Question | None = None  # The question that it seems to answer, or to be part of the answer to.
 
 
@@ -43,8 +45,8 @@ def _parts(text: str, given: dict[str, int], missing: set[str]) -> Iterator[str 
 
 def _owner(piece: Piece, questions: Sequence[Question]) -> Question | None:
     answered = [question for question in questions if question.defined_in(piece.text)]
-    if not answered or piece.label in answered:
-        return piece.label
+    if not answered or piece.tagged_for in answered:
+        return piece.tagged_for
     return min(answered, key=lambda question: abs(question.at - piece.after))
 
 
@@ -55,9 +57,9 @@ def is_fragment(piece: Piece) -> bool:
     return not piece.owner and bool(has_code) and not is_whole
 
 
-def may_be_anyones(piece: Piece) -> bool:
+def has_no_sure_owner(piece: Piece) -> bool:
     """A fragment, or one that was given to an answer only because it lies below it."""
-    if piece.owner and not piece.label:
+    if piece.owner and not piece.tagged_for:
         return not piece.owner.defined_in(piece.text)
     return is_fragment(piece)
 
@@ -78,23 +80,23 @@ def cut(cells: Sequence[Any], released: Any, questions: Sequence[Question]) -> l
     given = {cell.source.strip("\n"): at for at, cell in enumerate(released.cells) if not is_solution(cell)}
     given.pop("", None)
     missing = set(given) - {cell.source.strip("\n") for cell in cells}
-    labels = {question.at: question for question in questions}
+    question_at = {question.at: question for question in questions}
     pieces: list[Piece] = []
     after = -1
     for number, cell in enumerate(cells, 1):
         place = by_id.get(grade_id(cell), by_jupyter_id.get(cell.get("id"), -1))
-        label, text = labels.get(place), cell.source.replace("\r\n", "\n")
-        if label and label.is_code and cell.cell_type == "markdown":
+        tagged_for, text = question_at.get(place), cell.source.replace("\r\n", "\n")
+        if tagged_for and tagged_for.is_code and cell.cell_type == "markdown":
             text = re.sub(r"\A#+ (?=%%cuda|def |\w+ =)", "", text)  # The keys 1 to 6 make a heading of any cell.
         parts = list(_parts(text, given, missing))
-        edited_read_only = place >= 0 and not label and place not in parts
-        if label or edited_read_only:
+        edited_read_only = place >= 0 and not tagged_for and place not in parts
+        if tagged_for or edited_read_only:
             after = place
         for part in parts:
             if isinstance(part, int):
                 after = part
                 continue
-            piece = Piece(part, cell.cell_type == "code", number, after, label)
+            piece = Piece(part, cell.cell_type == "code", number, after, tagged_for)
             piece.owner = _owner(piece, questions)
             if not piece.owner and pieces and _continues(pieces[-1], piece):
                 piece.owner = pieces[-1].owner

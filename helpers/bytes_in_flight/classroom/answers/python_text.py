@@ -21,7 +21,7 @@ _WRAPPING_MAGIC = re.compile(r"\A%%(?:time|capture|prun)\b.*")
 
 @functools.lru_cache(maxsize=4096)
 def parse(text: str) -> ast.Module | None:
-    """None if IPython could not run it."""
+    """The cell's syntax tree, or None if IPython could not run it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(TransformerManager().transform_cell(_WRAPPING_MAGIC.sub("pass", text)))
@@ -105,8 +105,8 @@ def definitions(text: str, wanted: Mapping[str, str]) -> list[str]:
     return [name for name, form in found if name in wanted and _alike(form, wanted[name])]
 
 
-def meaning(text: str, names: Iterable[str]) -> str:
-    """The same for two cells that differ only in comments, layout and statements that `names` do not depend on."""
+def normalized(text: str, names: Iterable[str]) -> str:
+    """A form for comparing cells. It ignores comments, layout and the statements that `names` do not depend on."""
     if parse(text) is None:
         return text.strip()
     needed, kept = set(names), []

@@ -23,26 +23,32 @@ def is_test(cell: Any) -> bool:
 
 @dataclass(eq=False)
 class Question:
+    """One answer cell of an assignment."""
+
     id: str
     at: int  # Its cell's place in the released notebook.
     starter: str
     is_code: bool
-    by_hand: bool
+    by_hand: bool  # Whether the instructor marks it, and not a test.
     forms: dict[str, str] = field(default_factory=dict)  # The names that an answer defines, and as what.
     names: set[str] = field(default_factory=set)  # Those, and the names whose values it changes.
-    tests: list[str] = field(default_factory=list)
+    tests: list[str] = field(default_factory=list)  # The ids of the cells that give its points.
 
     @property
     def is_cuda(self) -> bool:
         return KERNEL in self.forms.values()
 
+    def is_starter(self, text: str) -> bool:
+        return text.split() == self.starter.split()
+
     def defined_in(self, text: str) -> list[str]:
+        """The names of this question's answer that the text defines."""
         if self.is_cuda:
             return [name for name in self.forms if name == cuda_text.name(text)]
         return python_text.definitions(text, self.forms)
 
-    def meaning(self, text: str, name: str) -> str:
-        return cuda_text.meaning(text) if self.is_cuda else python_text.meaning(text, [name])
+    def normalized(self, text: str, name: str) -> str:
+        return cuda_text.normalized(text) if self.is_cuda else python_text.normalized(text, [name])
 
 
 def _read_names(question: Question, solution: str) -> None:

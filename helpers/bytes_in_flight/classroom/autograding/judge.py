@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import dataclasses
 import inspect
 import json
 import numbers
@@ -15,8 +16,9 @@ from IPython import get_ipython
 from ...grading import CannotJudge
 from ...system.language import tr
 from ..answers import python_text
-from . import faults, shell_lines
-from .link import Link
+from . import machine_faults, shell_lines
+from .cell_report import CellReport
+from .channel import Channel
 
 
 def _is_data(value: object) -> bool:
@@ -24,12 +26,14 @@ def _is_data(value: object) -> bool:
     return plain or (not isinstance(value, type) and hasattr(type(value), "__array__"))
 
 
-class Judge:
+class JudgeSide:
+    """The grader calls `begin`, runs a cell, and then calls `end`."""
+
     def start(self, pipes: list[str], answer_names: list[str]) -> None:
         shell: Any = get_ipython()
         self._names: dict[str, Any] = shell.user_ns
         self._pipes, self._answer_names = pipes, set(answer_names)
-        self._link = Link()
+        self._channel = Channel()
         self._borrowed: dict[str, object] = {}
         self._failure: BaseException | None = None
         sys.path.append(str(Path.cwd()))  # Last, so that no file of the student's can stand in for a library.
@@ -53,13 +57,13 @@ class Judge:
 
     def begin(self, source: str) -> None:
         """Borrow the student's values for the names in `source` that are not the course's own."""
-        self._link.open(self._pipes, is_judge=True)
+        self._channel.open(self._pipes, is_judge=True)
         self._failure = None
-        self._displaced, self._shortage, self._refusal = self._link.ask("state")
+        self._shadowed, self._shortage, self._refusal = self._channel.ask("state")
         self._borrowed = {}
         for name in self._wanted(source):
             with contextlib.suppress(KeyError):
-                self._borrowed[name] = self._link.ask("fetch", name)
+                self._borrowed[name] = self._channel.ask("fetch", name)
         self._names.update(self._borrowed)
         self._before = self._names.copy()
 
@@ -67,33 +71,34 @@ class Judge:
         """Give the student the data that a read-only cell made here, since it may be random."""
         for name, value in list(self._names.items()):
             if not name.startswith("_") and self._before.get(name) is not value and _is_data(value):
-                self._link.ask("give", name, value)
+                self._channel.ask("give", name, value)
 
-    def _fault(self) -> str:
+    def _machine_fault(self) -> str:
+        """Describe the cell's error if the machine or the course caused it, and not the student's answer."""
         error = self._failure
-        if error is None or (error is self._link.last_error and not faults.is_shortage(error)):
+        if error is None or (error is self._channel.last_error and not machine_faults.is_shortage(error)):
             return ""
         if isinstance(error, KeyboardInterrupt):
             return tr(
                 "The course's own code ran out of time. Grade when the machine is less busy, or raise Execute.timeout."
             )
-        is_machines = faults.is_shortage(error) or isinstance(error, ImportError | SystemError)
-        return faults.describe(error) if is_machines else ""
+        is_machines = machine_faults.is_shortage(error) or isinstance(error, ImportError | SystemError)
+        return machine_faults.describe(error) if is_machines else ""
 
-    def end(self, report: str) -> None:
-        """Write to the file `report` how the cell went."""
-        self._link.close()
+    def end(self, report_file: str) -> None:
+        """Drop the borrowed names, and write how the cell went."""
+        self._channel.close()
         for name, value in self._borrowed.items():
             if self._names.get(name) is value:
                 del self._names[name]
-        outcome = {
-            "fault": self._fault(),
-            "shortage": self._shortage,
-            "refusal": faults.refusal(self._failure) or self._refusal,
-            "displaced": self._displaced,
-            "undecided": str(self._failure) if isinstance(self._failure, CannotJudge) else "",
-        }
-        Path(report).write_text(json.dumps(outcome))
+        report = CellReport(
+            machine_fault=self._machine_fault(),
+            shortage=self._shortage,
+            refusal=machine_faults.refusal(self._failure) or self._refusal,
+            undecided=str(self._failure) if isinstance(self._failure, CannotJudge) else "",
+            has_shadowed_names=self._shadowed,
+        )
+        Path(report_file).write_text(json.dumps(dataclasses.asdict(report)))
 
 
-side = Judge()
+side = JudgeSide()

@@ -34,15 +34,15 @@ class _Manager(AsyncKernelManager):
         return [*self.prefix, *super().format_kernel_cmd(extra_arguments)]
 
 
-def _lend_the_virtual_gpu(private_cache: Path) -> None:
-    """Copies, so that no submission builds it again and none can change another's."""
+def _copy_the_virtual_gpu(private_cache: Path) -> None:
+    """Copy the built virtual GPU, so that no submission builds it again and none can change another's."""
     with contextlib.suppress(MachineError, OSError):  # A test that needs it then meets the fault, and names it.
         for entry in linking.own_parts():
             cache.copy_into(private_cache, entry)
 
 
-class Process:
-    """`role` is "student" or "judge": the module of this package whose `side` takes the instructions."""
+class KernelProcess:
+    """A running Jupyter kernel. `role` is "student" or "judge": the module whose `side` takes the instructions."""
 
     def __init__(self, role: str, settings: Any, kernel_name: str, scratch: Path, sockets: Path) -> None:
         self.role, self.folder, self.sockets = role, scratch / role, sockets / role
@@ -71,11 +71,11 @@ class Process:
         self._manager.prefix = prefix
         self._client.extra_arguments += arguments
         whole = environment.prepare(self.folder, self._more_variables) | dict(variables)
-        _lend_the_virtual_gpu(Path(whole["BIF_CACHE"]))
+        _copy_the_virtual_gpu(Path(whole["BIF_CACHE"]))
         with self._log.open("w") as log:
             self._client.start_new_kernel(cwd=str(folder), env=whole, stdout=log, stderr=log)
 
-    def _last_words(self) -> str:
+    def _last_log_line(self) -> str:
         return self._log.read_text(errors="replace").strip().rpartition("\n")[2] or tr("It gave no reason.")
 
     def connect(self) -> None:
@@ -83,7 +83,11 @@ class Process:
             self._client.start_new_kernel_client()
         except RuntimeError as error:
             raise MachineError(
-                tr("Jupyter's kernel cannot start: {error}. {last_words}", error=error, last_words=self._last_words())
+                tr(
+                    "Jupyter's kernel cannot start: {error}. {last_words}",
+                    error=error,
+                    last_words=self._last_log_line(),
+                )
             ) from None
 
     def stop(self) -> None:
@@ -108,12 +112,12 @@ class Process:
         return NotGraded(
             tr(
                 "The Python that runs the tests died, perhaps for lack of memory. {last_words}",
-                last_words=self._last_words(),
+                last_words=self._last_log_line(),
             )
         )
 
     def run(self, source: str) -> Any:
-        """A new cell with what `source` put out."""
+        """Run `source`, and return a new cell with its outputs."""
         cells = self._client.nb.cells
         cells.append(v4.new_code_cell(source))
         try:

@@ -1,4 +1,8 @@
-"""Runs in the student's process. It lends their answers to the judge, and holds no test and no seed."""
+"""Runs in the student's process. It serves their answers to the judge, and holds no test and no seed.
+
+A student may shadow a name that an answer needs, as with `sum = 1.5` in a cell of their own. So this module remembers
+each name's intended value, and can restore those values while a failed test is tried again.
+"""
 
 import ast
 import builtins
@@ -13,21 +17,21 @@ from typing import Any
 import numpy as np
 from IPython import get_ipython
 
-from . import faults, shell_lines
-from .link import Link
+from . import machine_faults, shell_lines
+from .channel import Channel
 
 _MISSING = object()
 
 
-class Student:
+class StudentSide:
     def start(self, pipes: list[str], answer_names: list[str]) -> None:
         self._shell: Any = get_ipython()
         self._names: dict[str, Any] = self._shell.user_ns
         self._answer_names = set(answer_names)
         self._pipes = pipes
-        self._link = Link(fetch=self._names.__getitem__, give=self._give, state=self._state)
+        self._channel = Channel(fetch=self._names.__getitem__, give=self._give, state=self._state)
         self._builtins, self._folder, self._depth = dict(vars(builtins)), Path.cwd(), sys.getrecursionlimit()
-        self._meant: dict[str, object] = {}  # Each name as a read-only cell or an answer cell left it.
+        self._intended: dict[str, object] = {}  # Each name as a read-only cell or an answer cell left it.
         self._before: dict[str, object] = {}
         self._failure: BaseException | None = None
         self._shortage = self._refusal = ""
@@ -48,56 +52,61 @@ class Student:
         public = {name: value for name, value in self._names.items() if not name.startswith("_")}
         return {name: value for name, value in public.items() if self._before.get(name, _MISSING) is not value}
 
-    def _displaced(self) -> dict[str, object]:
-        """What each name that the student has since taken for something else was meant to be."""
-        meant = {name: value for name, value in self._builtins.items() if name in self._names and name[0] != "_"}
-        meant = {name: value for name, value in meant.items() if name not in self._shell.user_ns_hidden} | self._meant
-        return {name: value for name, value in meant.items() if self._names.get(name, _MISSING) is not value}
+    def _shadowed(self) -> dict[str, object]:
+        """The intended value of each name that the student has since used for something else."""
+        intended = {name: value for name, value in self._builtins.items() if name in self._names and name[0] != "_"}
+        intended = {
+            name: value for name, value in intended.items() if name not in self._shell.user_ns_hidden
+        } | self._intended
+        return {name: value for name, value in intended.items() if self._names.get(name, _MISSING) is not value}
 
     @contextlib.contextmanager
-    def _as_meant(self) -> Iterator[None]:
-        displaced = self._displaced()
-        theirs = {name: self._names[name] for name in displaced if name in self._names}
-        self._names.update(displaced)
+    def _names_restored(self) -> Iterator[None]:
+        shadowed = self._shadowed()
+        theirs = {name: self._names[name] for name in shadowed if name in self._names}
+        self._names.update(shadowed)
         os.chdir(self._folder)
         try:
             yield
         finally:
-            self._names.update({name: value for name, value in theirs.items() if self._names[name] is displaced[name]})
+            self._names.update({name: value for name, value in theirs.items() if self._names[name] is shadowed[name]})
 
     def after_given_cell(self) -> None:
-        self._meant |= self._new_names()
+        self._intended |= self._new_names()
         self._note_shortage()
 
     def _note_shortage(self) -> None:
-        if self._failure and faults.is_shortage(self._failure):
-            self._shortage = faults.describe(self._failure)
+        if self._failure and machine_faults.is_shortage(self._failure):
+            self._shortage = machine_faults.describe(self._failure)
 
     def after_answer_cell(self, source: str) -> None:
-        """If the cell failed, a name that was taken or a stray line above the answer may be why. Try without them."""
+        """Remember what the cell defined. If it failed, first run it again with the shadowed names restored.
+
+        That second run goes statement by statement, so that a faulty line above the answer does not lose the answer.
+        """
         self._note_shortage()
-        self._refusal = faults.refusal(self._failure) or self._refusal
+        self._refusal = machine_faults.refusal(self._failure) or self._refusal
         if self._failure and not isinstance(self._failure, KeyboardInterrupt):
-            with self._as_meant(), contextlib.suppress(SyntaxError):
+            with self._names_restored(), contextlib.suppress(SyntaxError):
                 for statement in ast.parse(self._shell.transform_cell(source)).body:
                     with contextlib.suppress(Exception, SystemExit):
                         exec(compile(ast.Module([statement], []), "<answer>", "exec"), self._names)
         for name, value in self._new_names().items():
-            if name in self._answer_names or not (name in self._meant or name in self._builtins):
-                self._meant[name] = value
+            if name in self._answer_names or not (name in self._intended or name in self._builtins):
+                self._intended[name] = value
 
     def _give(self, name: str, value: object) -> None:
-        self._names[name] = self._meant[name] = value
+        self._names[name] = self._intended[name] = value
 
     def _state(self) -> tuple[bool, str, str]:
-        return bool(self._displaced()), self._shortage, self._refusal
+        return bool(self._shadowed()), self._shortage, self._refusal
 
-    def serve(self, as_meant: bool) -> None:
+    def serve(self, restore_names: bool) -> None:
         """Answer the judge for the length of one cell."""
-        self._link.open(self._pipes, is_judge=False)
-        names = self._as_meant() if as_meant else contextlib.nullcontext()
+        self._channel.open(self._pipes, is_judge=False)
+        names = self._names_restored() if restore_names else contextlib.nullcontext()
         with names, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            self._link.serve()
+            self._channel.serve()
 
 
-side = Student()
+side = StudentSide()

@@ -1,5 +1,5 @@
-"""Know which student is which, so that two never become one and one never becomes two.
+"""Work out which student is which, so that no two students are merged and no student's work is split between two ids.
 
-A download's file names and a roster's rows each describe a `Person`. `matching` finds that person among the students
-in the course's `register`, and asks the instructor where it cannot be sure.
+The file names in a download (`uploads`) and the rows of a roster (`rosters`) each describe a `Person`. `matching` finds
+that person among the students in the course's `register`, and asks the instructor where it cannot be sure.
 """

@@ -1,7 +1,7 @@
 """Find each person of a download or a roster among the course's students.
 
-The surest evidence is used first: the instructor's own answer, then an account, then a ticket, and last the name.
-A name counts only where a roster or the instructor has said that nobody else has it.
+The surest evidence is used first: the instructor's own answer, then an account, then a submission id, and last the
+name. A name counts only where a roster or the instructor has said that nobody else has it.
 """
 
 import collections
@@ -11,25 +11,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...system.errors import InputError
-from ...system.language import listed, sentences, tr
+from ...system.language import Listed, Message, Phrase, Sentences, Words, tr
 from .person import MOODLE, Person, account
 from .register import Register, Student
 
 
 @dataclass(frozen=True)
-class Answers:
+class InstructorAnswers:
     """What the instructor has said."""
 
     students: Sequence[str] = ()  # Each is WHO=ID. WHO is a person's label, or only its number.
     names_are_unique: bool = False
 
 
+@dataclass(frozen=True)
+class Move(Phrase):
+    """Work that was found under the wrong id, and was moved to the right one."""
+
+    assignment: str
+    old: str
+    new: str
+
+    def __str__(self) -> str:
+        return tr("{assignment} of {old!r} belongs to {new!r}, and has moved there with its marks.", **vars(self))
+
+
 @dataclass
 class Matches:
+    """For each person, either their id in the course or a question for the instructor."""
+
     students: dict[Person, str] = field(default_factory=dict)
-    questions: dict[Person, str] = field(default_factory=dict)
+    questions: dict[Person, Words] = field(default_factory=dict)
     answered: set[Person] = field(default_factory=set)  # The instructor said who these are.
-    moves: list[tuple[str, str, str]] = field(default_factory=list)  # An assignment, and its old and new student.
+    moves: list[Move] = field(default_factory=list)
 
 
 def _are_distinct(one: Person, other: Person) -> bool:
@@ -42,7 +56,7 @@ def option(who: str, student: str) -> str:
     return f"--student {shlex.quote(f'{who}={student}')}"
 
 
-def _named(answers: Answers, people: Sequence[Person]) -> dict[Person, str]:
+def _named_by_instructor(answers: InstructorAnswers, people: Sequence[Person]) -> dict[Person, str]:
     """The id that the instructor has given each person. A name may itself hold an equals sign."""
     named = {}
     for answer in answers.students:
@@ -63,45 +77,51 @@ def _named(answers: Answers, people: Sequence[Person]) -> dict[Person, str]:
     return named
 
 
-class _Matcher:
-    def __init__(self, register: Register, people: Sequence[Person], answers: Answers) -> None:
+class _StudentMatcher:
+    def __init__(self, register: Register, people: Sequence[Person], answers: InstructorAnswers) -> None:
         self._students, self._work = register.students, register.work
-        self._people, self._answers, self._named = people, answers, _named(answers, people)
+        self._people, self._answers, self._named_by_instructor = people, answers, _named_by_instructor(answers, people)
         self._matched: dict[str, list[Person]] = collections.defaultdict(list)
-        self.found = Matches(answered=set(self._named))
-        known = {ticket for student in self._students.values() for ticket in student.tickets}
+        self.found = Matches(answered=set(self._named_by_instructor))
+        known = {submission_id for student in self._students.values() for submission_id in student.submission_ids}
         # Where some numbers are known already, the rest come from the same assignment in Moodle.
-        self._numbered_as_before = {ticket.assignment for one in people for ticket in one.tickets & known}
+        self._numbered_as_before = {
+            submission_id.assignment for one in people for submission_id in one.submission_ids & known
+        }
 
-    def _is_another(self, student_id: str, person: Person) -> bool:
+    def _is_someone_else(self, student_id: str, person: Person) -> bool:
         canvas_ids = {self._students[student_id].canvas_id, person.canvas_id} - {""}
         return len(canvas_ids) > 1 or any(_are_distinct(person, other) for other in self._matched[student_id])
 
-    def _owners(self, person: Person) -> list[str]:
-        """Those with one of the person's accounts. An id that is that account comes first: a hub will use it again."""
+    def _with_account(self, person: Person) -> list[str]:
+        """The students with one of this person's accounts. An id that is itself the account comes first.
+
+        JupyterHub will hand in under that id again, so it is the one to keep.
+        """
         found = [one for one, student in self._students.items() if person.accounts & {account(one), *student.accounts}]
-        found = [one for one in found if not self._is_another(one, person)]
+        found = [one for one in found if not self._is_someone_else(one, person)]
         return sorted(found, key=lambda one: (account(one) not in person.accounts, not self._work.assignments(one)))
 
-    def _holders(self, person: Person) -> list[str]:
-        found = [one for one, student in self._students.items() if person.shared_tickets(student)]
-        return [] if person.canvas_id and len(found) > 1 else found  # A file that several handed in is nobody's sign.
+    def _with_submission_id(self, person: Person) -> list[str]:
+        found = [one for one, student in self._students.items() if person.shared_submission_ids(student)]
+        return [] if person.canvas_id and len(found) > 1 else found  # A group's file identifies none of them.
 
     def _has_namesake(self, person: Person) -> bool:
-        return any(person.spellings & other.spellings and _are_distinct(person, other) for other in self._people)
+        return any(person.name_keys & other.name_keys and _are_distinct(person, other) for other in self._people)
 
     def _moves(self, person: Person, student_id: str) -> list[tuple[str, str]]:
         """Each assignment of this person's that another id has, and that id."""
-        moves = {(name, one) for one in self._owners(person) for name in self._work.assignments(one)}
-        for one in self._holders(person):
-            theirs = {ticket.assignment for ticket in person.shared_tickets(self._students[one])}
+        moves = {(name, one) for one in self._with_account(person) for name in self._work.assignments(one)}
+        for one in self._with_submission_id(person):
+            theirs = {submission_id.assignment for submission_id in person.shared_submission_ids(self._students[one])}
             moves |= {(name, one) for name in theirs & self._work.assignments(one)}
         return sorted((name, one) for name, one in moves if one != student_id)
 
-    def _gather_work(self, person: Person, student_id: str) -> bool:
+    def _move_work(self, person: Person, student_id: str) -> bool:
+        """Move the person's work from other ids to this one. Returns False, and asks, if two versions clash."""
         for assignment, other in self._moves(person, student_id):
             if self._work.clashes(assignment, other, student_id):
-                self.found.questions[person] = tr(
+                self.found.questions[person] = Message(
                     "{one} and {other} are one student's work. Move away the one that should not count, "
                     "and run this again.",
                     one=self._work.folder(other, assignment),
@@ -109,31 +129,36 @@ class _Matcher:
                 )
                 return False
             self._work.move(assignment, other, student_id)
-            self.found.moves.append((assignment, other, student_id))
-            tickets = {ticket for ticket in self._students[other].tickets if ticket.assignment == assignment}
-            for stays in self._matched[other]:  # A namesake who shared that id keeps their own number.
-                tickets -= stays.tickets if _are_distinct(person, stays) else set()
-            self._students[other].tickets -= tickets
-            self._students[student_id].tickets |= tickets
+            self.found.moves.append(Move(assignment, other, student_id))
+            submission_ids = {
+                submission_id
+                for submission_id in self._students[other].submission_ids
+                if submission_id.assignment == assignment
+            }
+            for namesake in self._matched[other]:  # A namesake who shared that id keeps their own number.
+                submission_ids -= namesake.submission_ids if _are_distinct(person, namesake) else set()
+            self._students[other].submission_ids -= submission_ids
+            self._students[student_id].submission_ids |= submission_ids
         return True
 
-    def _bind(self, person: Person, student_id: str) -> None:
-        owners, holders = set(self._owners(person)), set(self._holders(person))
+    def _identify(self, person: Person, student_id: str) -> None:
+        """Record that the person is this student, and merge into it any other id that turns out to be theirs."""
+        owners, holders = set(self._with_account(person)), set(self._with_submission_id(person))
         student = self._students.setdefault(student_id, Student())
-        if not self._gather_work(person, student_id):
+        if not self._move_work(person, student_id):
             return
         for other in (owners | holders) - {student_id}:
-            self._students[other].tickets -= person.tickets
+            self._students[other].submission_ids -= person.submission_ids
             is_someone_else = other not in owners and (self._students[other].accounts or self._matched[other])
             if not is_someone_else and not self._work.assignments(other):
                 former = self._students.pop(other)
-                student.learn(former)
+                student.merge_from(former)
                 if not student.last:
                     student.first, student.last = former.first, former.last
                 self._work.forget(other)
                 for earlier in self._matched.pop(other, []):
                     self.found.students[earlier] = student_id
-        student.learn(person)
+        student.merge_from(person)
         if person.last and (person.is_on_roster or not student.last):
             student.first, student.last = person.first, person.last
         if person.is_on_roster:
@@ -147,47 +172,52 @@ class _Matcher:
         choices = itertools.chain(first_choices, (f"{person.label}-{count}" for count in itertools.count(2)))
         return next(one for one in choices if one and one.casefold() not in taken)
 
-    def _ask(self, person: Person, reason: str, candidates: Sequence[str]) -> None:
-        choices = [option(person.label, one) for one in candidates]
-        self.found.questions[person] = sentences(
-            reason,
-            tr("If it is a student whom the course knows, add the option for them: {options}.", options=listed(choices))
-            if choices
-            else "",
-            tr("If it is a new student, add {option}.", option=option(person.label, self._new_id(person))),
+    def _ask(self, person: Person, reason: Words, candidates: Sequence[str]) -> None:
+        options = Listed(*(option(person.label, one) for one in candidates))
+        known = Message(
+            "If it is a student whom the course knows, add the option for them: {options}.", options=options
         )
+        new = Message("If it is a new student, add {option}.", option=option(person.label, self._new_id(person)))
+        self.found.questions[person] = Sentences(reason, known if candidates else "", new)
 
     def recognise_files(self, person: Person) -> None:
-        """A course from an earlier release has no tickets, but a file that it placed shows whose the ticket is."""
+        """Give a Moodle number to the student who already has the very same file.
+
+        A course from an earlier release recorded no numbers.
+        """
         for assignment, name, data in person.notebooks:
-            tickets = {one for one in person.tickets if one.assignment == assignment and one.kind == MOODLE}
-            if not tickets or any(tickets & student.tickets for student in self._students.values()):
+            submission_ids = {
+                one for one in person.submission_ids if one.assignment == assignment and one.kind == MOODLE
+            }
+            if not submission_ids or any(
+                submission_ids & student.submission_ids for student in self._students.values()
+            ):
                 continue
             for student_id, student in self._students.items():
-                could_be = student.spellings & person.spellings or not student.spellings
+                could_be = student.name_keys & person.name_keys or not student.name_keys
                 if could_be and assignment not in student.numbered_in():
                     path = self._work.folder(student_id, assignment) / name
                     if path.is_file() and path.read_bytes() == data:
-                        student.tickets |= tickets
+                        student.submission_ids |= submission_ids
                         break
 
     def by_answer(self, person: Person) -> None:
-        if student_id := self._named.get(person):
+        if student_id := self._named_by_instructor.get(person):
             if student_id in self._students and any(_are_distinct(person, one) for one in self._matched[student_id]):
-                self._ask(person, tr("{student!r} has been named for two people.", student=student_id), [])
+                self._ask(person, Message("{student!r} has been named for two people.", student=student_id), [])
             else:
-                self._bind(person, student_id)
+                self._identify(person, student_id)
 
     def by_account(self, person: Person) -> None:
-        if owners := self._owners(person):
-            self._bind(person, owners[0])
+        if owners := self._with_account(person):
+            self._identify(person, owners[0])
 
-    def by_ticket(self, person: Person) -> None:
+    def by_submission_id(self, person: Person) -> None:
         """An anonymous student whose name is now known is looked for by that name, and their work follows."""
-        holders = [one for one in self._holders(person) if not self._is_another(one, person)]
-        holders = [one for one in holders if self._students[one].spellings or not person.spellings]
+        holders = [one for one in self._with_submission_id(person) if not self._is_someone_else(one, person)]
+        holders = [one for one in holders if self._students[one].name_keys or not person.name_keys]
         if holders:
-            self._bind(person, holders[0])
+            self._identify(person, holders[0])
 
     def _candidates(self, person: Person) -> list[str]:
         if person.canvas_id and not person.is_on_roster:  # Canvas's id is certain, and its files' names are not.
@@ -196,8 +226,8 @@ class _Matcher:
         return [
             one
             for one, student in self._students.items()
-            if student.spellings & person.spellings
-            and not self._is_another(one, person)
+            if student.name_keys & person.name_keys
+            and not self._is_someone_else(one, person)
             and not numbered & student.numbered_in()
         ]
 
@@ -214,15 +244,15 @@ class _Matcher:
         candidates = self._candidates(person)
         if person.doubt:
             self._ask(
-                person, person.doubt, [one for one, s in self._students.items() if s.spellings & person.spellings]
+                person, person.doubt, [one for one, s in self._students.items() if s.name_keys & person.name_keys]
             )
         elif not candidates:
-            self._bind(person, self._new_id(person))
+            self._identify(person, self._new_id(person))
         elif len(candidates) == 1 and self._name_is_enough(person, self._students[candidates[0]]):
-            self._bind(person, candidates[0])
+            self._identify(person, candidates[0])
         else:
-            reason = tr(
-                "The name alone does not tell whether this is {students}.", students=listed(map(repr, candidates))
+            reason = Message(
+                "The name alone does not tell whether this is {students}.", students=Listed(*map(repr, candidates))
             )
             self._ask(person, reason, candidates)
         if self._has_namesake(person):
@@ -230,10 +260,16 @@ class _Matcher:
                 self._students[one].has_unique_name = False
 
 
-def match(register: Register, people: Sequence[Person], answers: Answers) -> Matches:
-    """The register learns all that is found. Work that it had under a second id moves to the first, with its marks."""
-    matcher = _Matcher(register, people, answers)
-    for step in (matcher.recognise_files, matcher.by_answer, matcher.by_account, matcher.by_ticket, matcher.by_name):
+def match(register: Register, people: Sequence[Person], answers: InstructorAnswers) -> Matches:
+    """Match the people, and save the register. Work under a second id moves to the first, with its marks."""
+    matcher = _StudentMatcher(register, people, answers)
+    for step in (
+        matcher.recognise_files,
+        matcher.by_answer,
+        matcher.by_account,
+        matcher.by_submission_id,
+        matcher.by_name,
+    ):
         for person in people:
             if person not in matcher.found.students and person not in matcher.found.questions:
                 step(person)

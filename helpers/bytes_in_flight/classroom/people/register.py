@@ -3,9 +3,10 @@
 import contextlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
@@ -18,11 +19,11 @@ from .person import (
     CANVAS_FILE,
     MOODLE,
     Identity,
-    Ticket,
+    SubmissionId,
     account,
     canvas_account,
-    plain,
-    spelling,
+    name_key,
+    safe_name,
     split_name,
 )
 from .work import Work
@@ -36,7 +37,33 @@ _NUMBERED_ID = re.compile(r"(?:(?P<name>.+)_)?(?P<number>\d+)")
 
 @dataclass(eq=False)
 class Student(Identity):
+    """Someone who has an id in the course."""
+
     has_unique_name: bool = False  # A roster has shown that nobody else in the class has it.
+
+    def stored(self) -> dict[str, Any]:
+        """The student's entry in the file. Its keys are part of the file's format."""
+        return {
+            "first": self.first,
+            "last": self.last,
+            "email": self.email,
+            "spellings": sorted(self.name_keys),
+            "accounts": sorted(self.accounts),
+            "tickets": sorted(self.submission_ids),
+            "has_unique_name": self.has_unique_name,
+        }
+
+    @classmethod
+    def from_stored(cls, facts: Mapping[str, Any]) -> "Student":
+        return cls(
+            facts.get("first", ""),
+            facts.get("last", ""),
+            facts.get("email", ""),
+            name_keys=set(facts.get("spellings", ())),
+            accounts=set(facts.get("accounts", ())),
+            submission_ids={SubmissionId(*values) for values in facts.get("tickets", ())},
+            has_unique_name=facts.get("has_unique_name", False),
+        )
 
 
 def _from_the_id(student_id: str, assignments: set[str]) -> Student:
@@ -44,15 +71,17 @@ def _from_the_id(student_id: str, assignments: set[str]) -> Student:
     student, name = Student(), student_id
     if anonymous := _ANONYMOUS_ID.fullmatch(student_id):
         known = [(CANVAS_ANONYMOUS, anonymous["code"]), (CANVAS_FILE, anonymous["file"])]
-        return Student(tickets={Ticket(one, kind, value) for one in assignments for kind, value in known if value})
+        return Student(
+            submission_ids={SubmissionId(one, kind, value) for one in assignments for kind, value in known if value}
+        )
     if numbered := _NUMBERED_ID.fullmatch(student_id):
         name = numbered["name"] or ""
-        student.tickets = {Ticket(one, MOODLE, numbered["number"]) for one in assignments}
+        student.submission_ids = {SubmissionId(one, MOODLE, numbered["number"]) for one in assignments}
         if name and name == name.lower() and " " not in name:  # Canvas writes a name so.
             student.accounts.add(canvas_account(numbered["number"]))
     if name not in ("", BLIND_NAME):
         student.first, student.last = split_name(name)
-        student.spellings = {spelling(name)} - {""}
+        student.name_keys = {name_key(name)} - {""}
     return student
 
 
@@ -61,20 +90,18 @@ def _read(path: Path) -> dict[str, Student]:
         stored = json.loads(path.read_bytes())
         if stored["format"] != _FORMAT:
             raise InputError(tr("{path} was written by a later release. Upgrade this package.", path=path))
-        students = {student_id: Student(**facts) for student_id, facts in stored["students"].items()}
-        for student in students.values():
-            student.spellings, student.accounts = set(student.spellings), set(student.accounts)
-            student.tickets = {Ticket(*ticket) for ticket in student.tickets}
+        return {student_id: Student.from_stored(facts) for student_id, facts in stored["students"].items()}
     except InputError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(
             tr("{path} is damaged. Restore it, or delete it and collect each download again.", path=path)
         ) from None
-    return students
 
 
 class Register:
+    """The course's students: those in the file, and any others who have a folder or are in the gradebook."""
+
     def __init__(self, course: CourseDirectory, gradebook: Gradebook) -> None:
         self._path, self._gradebook = Path(course.root, FILE), gradebook
         self._may_enrol = course.config.Autograde.get("create_student", True)
@@ -87,14 +114,14 @@ class Register:
             student = self.students[entry.id]
             student.accounts |= {account(entry.email)} if entry.email else set()
             if entry.first_name and entry.last_name:
-                student.spellings.add(spelling(entry.first_name + entry.last_name))
+                student.name_keys.add(name_key(entry.first_name + entry.last_name))
 
     def _name(self, student_id: str) -> tuple[str, str]:
         student = self.students[student_id]
-        return student.first, student.last or plain(student_id)
+        return student.first, student.last or safe_name(student_id)
 
     def name_in_gradebook(self) -> None:
-        """The formgrader shows "None, None" for a student with no name. One that the instructor typed is kept."""
+        """Copy the names to the gradebook, or the formgrader shows "None, None". One that was typed there is kept."""
         entries = {entry.id: entry for entry in self._gradebook.students}
         for student_id in self.work.students() & set(self.students):
             if student_id not in entries and not self._may_enrol:
@@ -106,8 +133,8 @@ class Register:
         self._gradebook.db.commit()
 
     def save(self) -> None:
-        stored = {"format": _FORMAT, "students": {one: vars(student) for one, student in self.students.items()}}
-        files.write_whole(self._path, json.dumps(stored, default=sorted, ensure_ascii=False, indent=1) + "\n")
+        stored = {"format": _FORMAT, "students": {one: student.stored() for one, student in self.students.items()}}
+        files.write_whole(self._path, json.dumps(stored, ensure_ascii=False, indent=1) + "\n")
 
 
 @contextlib.contextmanager

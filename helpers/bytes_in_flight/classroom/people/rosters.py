@@ -10,7 +10,7 @@ from ...system import files
 from ...system.errors import InputError
 from ...system.language import tr
 from . import sheets
-from .person import CANVAS, MOODLE, Person, Ticket, account, canvas_account, plain, spelling, split_name
+from .person import CANVAS, MOODLE, Person, SubmissionId, account, canvas_account, name_key, safe_name, split_name
 from .sheets import Row
 
 FOLDER = "rosters"
@@ -34,16 +34,16 @@ class Roster:
     maximum: str = ""  # The worksheet's maximum grade, as it is written. There is none on a scale of words.
 
     def column(self, *headings: str) -> int | None:
-        return next((at for at, heading in enumerate(self.headings) if spelling(heading) in headings), None)
+        return next((at for at, heading in enumerate(self.headings) if name_key(heading) in headings), None)
 
     def cell(self, row: Row, *headings: str) -> str:
         at = self.column(*headings)
         return "" if at is None else row[at].strip()
 
-    def is_for(self, assignment: str) -> None:
-        """A worksheet does not say which assignment it belongs to."""
+    def assign_to(self, assignment: str) -> None:
+        """Take a worksheet's participant numbers as those of this assignment. The file itself does not say."""
         for person, number in zip(self.people, self.numbers, strict=False):
-            person.tickets = {Ticket(assignment, MOODLE, number)}
+            person.submission_ids = {SubmissionId(assignment, MOODLE, number)}
 
 
 def _email_column(roster: Roster, rows: Sequence[Row]) -> int | None:
@@ -84,22 +84,26 @@ def _canvas(roster: Roster, rows: Sequence[Row]) -> Roster | None:
         first, last = roster.cell(row, "firstname"), roster.cell(row, "lastname")
         sortable = roster.cell(row, "student") or f"{last}, {first}"
         if not (number := row[id_column].strip()):
-            if spelling(sortable) == "pointspossible":
+            if name_key(sortable) == "pointspossible":
                 roster.points = row
             continue
         if not number.isdecimal():
             raise bad_value(roster, row, id_column)
         first, last = split_name(sortable)
-        label = f"{plain(spelling(sortable))}_{number}"  # As Canvas names the student's files.
-        person = Person(first, last, spellings={spelling(first + last)} - {""}, label=label, short_id=label)
+        label = f"{safe_name(name_key(sortable))}_{number}"  # As Canvas names the student's files.
+        person = Person(first, last, name_keys={name_key(first + last)} - {""}, label=label, short_id=label)
         person.accounts.add(canvas_account(number))
         _add(roster, row, person, roster.cell(row, "sisloginid"))
     return roster
 
 
+def _is_english_worksheet(roster: Roster) -> bool:
+    return roster.column("identifier") is not None and roster.column("grade") is not None
+
+
 def _maximum_column(roster: Roster, rows: Sequence[Row]) -> int | None:
-    """Moodle translates the headings. In any language, the maximum is the last number that all rows share."""
-    if roster.column("identifier") is not None and roster.column("grade") is not None:
+    """The column of the maximum grade. Where Moodle has translated the headings, it is the last shared number."""
+    if _is_english_worksheet(roster):
         return roster.column("maximumgrade")
     columns = [{sheets.number(row[at]) for row in rows} for at in range(len(roster.headings))]
     return max((at for at, values in enumerate(columns) if at > 2 and len(values) == 1 and all(values)), default=None)
@@ -108,7 +112,7 @@ def _maximum_column(roster: Roster, rows: Sequence[Row]) -> int | None:
 def _worksheet(roster: Roster, rows: Sequence[Row]) -> Roster | None:
     id_column = roster.column("identifier") or 0
     rows = [row for row in rows if sum(bool(cell.strip()) for cell in row) > 1]  # Not a note below the table.
-    is_english = roster.column("identifier") is not None and roster.column("grade") is not None
+    is_english = _is_english_worksheet(roster)
     maximum = _maximum_column(roster, rows)
     if is_english:
         roster.grade_column = roster.column("grade")
@@ -119,16 +123,18 @@ def _worksheet(roster: Roster, rows: Sequence[Row]) -> Roster | None:
     roster.maximum = rows[0][maximum].strip() if maximum and rows else ""
     email_column = _email_column(roster, rows)
     # Under blind marking there are neither names nor addresses, and the second column is the submission's status.
-    name_column = roster.column("fullname") if is_english else (1 if email_column else None)
+    name_column = 1 if email_column else None
+    if is_english:
+        name_column = roster.column("fullname")
     for row in rows:
         if not (participant := _PARTICIPANT.fullmatch(row[id_column].strip())):
             raise bad_value(roster, row, id_column)
         name = "" if name_column is None else row[name_column]
-        if spelling(name) in (spelling(participant[0]), spelling(participant["word"])):
+        if name_key(name) in (name_key(participant[0]), name_key(participant["word"])):
             name = ""
-        label = f"{plain(name) or plain(participant['word'])}_{participant['number']}"
+        label = f"{safe_name(name) or safe_name(participant['word'])}_{participant['number']}"
         person = Person(
-            *split_name(name), spellings={spelling(name)} - {""}, label=label, short_id=plain(name) or label
+            *split_name(name), name_keys={name_key(name)} - {""}, label=label, short_id=safe_name(name) or label
         )
         _add(roster, row, person, "" if email_column is None else row[email_column].strip())
         roster.word_for_participant = participant["word"]
@@ -142,18 +148,21 @@ def _participants(roster: Roster, rows: Sequence[Row]) -> Roster | None:
     if any(roster.column(*headings) is None for headings in wanted):
         return None
     named = [[roster.cell(row, *headings) for headings in wanted] for row in rows]
-    in_usual_order = {spelling(first + last) for first, last, _ in named}
+    in_usual_order = {name_key(first + last) for first, last, _ in named}
     for row, (first, last, email) in zip(rows, named, strict=True):
         if email:
             # A site may put the family name first in its files' names.
-            spellings = {spelling(first + last)} | ({spelling(last + first)} - in_usual_order)
-            short_id = plain(f"{first} {last}") or plain(email)
-            person = Person(plain(first), plain(last), spellings=spellings, label=plain(email), short_id=short_id)
+            name_keys = {name_key(first + last)} | ({name_key(last + first)} - in_usual_order)
+            short_id = safe_name(f"{first} {last}") or safe_name(email)
+            person = Person(
+                safe_name(first), safe_name(last), name_keys=name_keys, label=safe_name(email), short_id=short_id
+            )
             _add(roster, row, person, email)
     return roster
 
 
 def _recognised(path: Path, table: list[Row]) -> Roster | None:
+    """Find the row of headings, which a title may precede, and read the rows below it as one of the three kinds."""
     table = [row for row in table if any(map(str.strip, row))]
     for at, headings in enumerate(table[:_MOST_ROWS_ABOVE_THE_HEADINGS]):
         padded = (tuple((row + [""] * len(headings))[: len(headings)]) for row in table[at + 1 :] if row != headings)

@@ -3,27 +3,37 @@
 from collections.abc import Iterable, Mapping
 
 from ...system.errors import InputError
-from ...system.language import tr
-from ..recognising import Upload
-from .person import CANVAS, CANVAS_ANONYMOUS, CANVAS_FILE, MOODLE, Person, Ticket, canvas_account, spelling, split_name
+from ...system.language import Message, tr
+from .person import (
+    CANVAS,
+    CANVAS_ANONYMOUS,
+    CANVAS_FILE,
+    MOODLE,
+    Person,
+    SubmissionId,
+    canvas_account,
+    name_key,
+    split_name,
+)
 from .register import BLIND_NAME, Register
 from .rosters import Roster
+from .uploads import Upload
 
 
 def _person(upload: Upload, blind_name: str) -> Person:
     person = Person(label=upload.numbered, short_id=upload.numbered)
     if upload.kind == CANVAS:
         person.accounts.add(canvas_account(upload.number))
-    is_blind = upload.kind == MOODLE and spelling(upload.student) in (spelling(BLIND_NAME), spelling(blind_name))
+    is_blind = upload.kind == MOODLE and name_key(upload.student) in (name_key(BLIND_NAME), name_key(blind_name))
     if upload.student and not is_blind:
         person.first, person.last = split_name(upload.student)
-        person.spellings = {spelling(upload.student)} - {""}
+        person.name_keys = {name_key(upload.student)} - {""}
         person.short_id = upload.student if upload.kind == MOODLE else upload.numbered
     return person
 
 
 def of(notebooks: Iterable[tuple[Upload, str, str, bytes]], roster: Roster | None) -> dict[Upload, Person]:
-    """Each notebook comes with its assignment, its released name and its content."""
+    """The person who sent each upload. A notebook is given as its upload, assignment, released name and content."""
     people: dict[tuple[str, str], Person] = {}
     senders = {}
     blind_name = roster.word_for_participant if roster else BLIND_NAME
@@ -31,9 +41,9 @@ def of(notebooks: Iterable[tuple[Upload, str, str, bytes]], roster: Roster | Non
         person = senders[upload] = people.setdefault(upload.sender, _person(upload, blind_name))
         person.notebooks.append((assignment, name, data))
         if upload.kind in (MOODLE, CANVAS_ANONYMOUS):
-            person.tickets.add(Ticket(assignment, upload.kind, upload.number))
+            person.submission_ids.add(SubmissionId(assignment, upload.kind, upload.number))
         if upload.file_number:  # It stays the same when Canvas reveals who handed the file in.
-            person.tickets.add(Ticket(assignment, CANVAS_FILE, upload.file_number))
+            person.submission_ids.add(SubmissionId(assignment, CANVAS_FILE, upload.file_number))
     return _join(senders, roster) if roster else senders
 
 
@@ -44,13 +54,13 @@ def _row(upload: Upload, sender: Person, roster: Roster) -> Person | None:
     if roster.numbers:
         rows = [row for row, number in zip(roster.people, roster.numbers, strict=True) if number == upload.number]
         rows = [row for row in rows if row.could_have_the_name_of(sender)]
-    elif not sender.spellings:
+    elif not sender.name_keys:
         return None
     else:
-        rows = [row for row in roster.people if row.spellings & sender.spellings]
+        rows = [row for row in roster.people if row.name_keys & sender.name_keys]
     if len(rows) == 1:
         return rows[0]
-    sender.doubt = tr(
+    sender.doubt = Message(
         "{path} has several students of this name. The assignment's grading worksheet tells them apart."
         if rows
         else "This student is not in {path}.",
@@ -60,22 +70,22 @@ def _row(upload: Upload, sender: Person, roster: Roster) -> Person | None:
 
 
 def require_own_worksheet(roster: Roster, assignment: str, register: Register, is_confirmed: bool) -> None:
-    """Moodle would take another assignment's worksheet, and put this assignment's marks into that one.
+    """Refuse another assignment's worksheet. Moodle would accept it, and put these marks into that assignment.
 
     `is_confirmed` says that a download has the same numbers, as when late work has a Moodle assignment of its own.
     """
     rows = dict(zip(roster.numbers, roster.people, strict=False))
     numbered = [
-        (one, student) for student in register.students.values() for one in student.tickets if one.kind == MOODLE
+        (one, student) for student in register.students.values() for one in student.submission_ids if one.kind == MOODLE
     ]
     fitting = {
-        ticket.assignment
-        for ticket, student in numbered
-        if ticket.value in rows and rows[ticket.value].could_have_the_name_of(student)
+        submission_id.assignment
+        for submission_id, student in numbered
+        if submission_id.value in rows and rows[submission_id.value].could_have_the_name_of(student)
     }
-    names = {name for row in rows.values() for name in row.spellings}
+    names = {name for row in rows.values() for name in row.name_keys}
     has_other_numbers = any(
-        ticket.assignment == assignment and student.spellings & names for ticket, student in numbered
+        submission_id.assignment == assignment and student.name_keys & names for submission_id, student in numbered
     )
     if assignment not in fitting and (fitting or (has_other_numbers and not is_confirmed)):
         raise InputError(
@@ -105,13 +115,13 @@ def _join(senders: Mapping[Upload, Person], roster: Roster) -> dict[Upload, Pers
     joined: dict[Person, Person] = {}
     for sender, row in rows.items():
         if row and not sender.accounts and list(rows.values()).count(row) > 1:
-            sender.doubt = tr("Two students in the download fit one row of {path}.", path=roster.path)
+            sender.doubt = Message("Two students in the download fit one row of {path}.", path=roster.path)
         elif row:
-            if sender.spellings:
+            if sender.name_keys:
                 row.label, row.short_id = sender.label, sender.short_id
-            if not row.spellings:
+            if not row.name_keys:
                 row.first, row.last = sender.first, sender.last
-            row.learn(sender)
+            row.merge_from(sender)
             row.notebooks += sender.notebooks
             joined[sender] = row
     return {upload: joined.get(sender, sender) for upload, sender in senders.items()}

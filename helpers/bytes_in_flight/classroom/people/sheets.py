@@ -26,12 +26,12 @@ def readings(path: Path) -> Iterator[list[Row]]:
 
 
 def number(text: str) -> float | None:
-    """Canvas and Moodle write points with a decimal point or a decimal comma, and never group their digits."""
+    """Read points as Canvas and Moodle write them: with a decimal point or comma, and no grouping of digits."""
     return float(text.replace(",", ".")) if re.fullmatch(r"\s*\d+([.,]\d+)?\s*", text) else None
 
 
 def as_text(value: object) -> object:
-    """A spreadsheet would run text that begins like a formula. An apostrophe stops that. A lone dash is no formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula. A lone dash is not a formula."""
     is_risky = isinstance(value, str) and value != "-" and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_risky else value
 

@@ -27,29 +27,35 @@ class Work:
         return {path.name for path in self.folder(student, ".").glob("[!.]*") if path.is_dir()} | self._marked(student)
 
     def clashes(self, assignment: str, old: str, new: str) -> bool:
-        """Whether both have work for it. Of two with marks, one whose files were moved away has given way."""
+        """Whether both ids have work for the assignment, so that the instructor must choose.
+
+        The instructor chooses by moving one id's files away. If neither has files, it is their marks that clash.
+        """
         handed_in = {self.folder(student, assignment).exists() for student in (old, new)}
         are_marked = all(assignment in self._marked(student) for student in (old, new))
         return handed_in == {True} or (handed_in == {False} and are_marked)
 
     def move(self, assignment: str, old: str, new: str) -> None:
-        """The submitted files go last, so a move that was interrupted is finished by the next."""
-        old_counts = self.folder(old, assignment).exists()
+        """Give an assignment's marks and files to another id.
+
+        The submitted files go last, so that a move which was interrupted is finished by the next.
+        """
+        keeps_old = self.folder(old, assignment).exists()
         self._gradebook.update_or_create_student(new)
         if assignment in self._marked(old) & self._marked(new):
-            self._gradebook.remove_submission(assignment, new if old_counts else old)
+            self._gradebook.remove_submission(assignment, new if keeps_old else old)
         if assignment in self._marked(old):
             self._gradebook.find_submission(assignment, old).student = self._gradebook.find_student(new)
             self._gradebook.db.commit()
         for step in self._steps:
             source, target = (self.folder(student, assignment, step) for student in (old, new))
-            for memory in source.parent.glob(f".{assignment}.*.json"):  # Which answers were marked by hand.
+            for history in source.parent.glob(f".{assignment}.*.json"):  # Which answers were marked by hand.
                 target.parent.mkdir(exist_ok=True)
-                if old_counts or not (target.parent / memory.name).exists():
-                    memory.replace(target.parent / memory.name)
-                memory.unlink(missing_ok=True)
-            if source.exists() and target.exists():  # Grading wrote both, and one is of the version that gave way.
-                shutil.rmtree(target if old_counts else source)
+                if keeps_old or not (target.parent / history.name).exists():
+                    history.replace(target.parent / history.name)
+                history.unlink(missing_ok=True)
+            if source.exists() and target.exists():  # Both were graded. Keep the version that still has its files.
+                shutil.rmtree(target if keeps_old else source)
             if source.exists():
                 target.parent.mkdir(exist_ok=True)
                 source.rename(target)

@@ -9,7 +9,7 @@ import stat
 import struct
 from collections.abc import Mapping
 
-from .kernel_calls import call
+from .libc import call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # The same numbers on every processor.
 _ASK_VERSION = 1

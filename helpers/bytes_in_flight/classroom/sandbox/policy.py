@@ -10,7 +10,9 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
 
+from ...course import editions
 from ...system import files
+from .. import seeded
 from . import landlock
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/proc", "/sys/devices/system/cpu")
@@ -32,6 +34,10 @@ def _installation(program: str) -> Iterator[Path]:
 
 
 def _needed(program: str, private: Sequence[Path]) -> set[Path]:
+    """The folders that the program, Python and the compilers are installed in.
+
+    Of one that also holds personal files, as a home folder does, only parts such as bin and lib are given.
+    """
     places = [Path(place) for place in (sys.prefix, sys.base_prefix, *sys.path) if place]
     places += [files.PACKAGE, files.KERNELS, Path("/usr/local/cuda")]
     for variable in _FOLDER_VARIABLES:
@@ -39,7 +45,9 @@ def _needed(program: str, private: Sequence[Path]) -> set[Path]:
     for one in (program, sys.executable, "nvcc", "gcc", os.environ.get("CXX") or "g++"):
         places += _installation(one)
     personal = [Path(place) for place in (os.environ.get("HOME", "/"), jupyter_data_dir(), tempfile.gettempdir())]
-    personal += [files.ROOT, *private]
+    personal += private
+    if not files.ROOT.is_relative_to(files.PACKAGE):  # A checkout, which may hold anything beside the package.
+        personal.append(files.ROOT)
     needed = {*map(Path, _SYSTEM), *(path for pattern in _IN_ETC for path in Path("/etc").glob(pattern))}
     for place in (place.resolve() for place in places):
         holds_more = any(other.resolve().is_relative_to(place) for other in personal)
@@ -47,17 +55,26 @@ def _needed(program: str, private: Sequence[Path]) -> set[Path]:
     return needed
 
 
-def _unreadable(needed: set[Path]) -> list[Path]:
-    """This package's assignments, anything that quotes them, and the settings of each installation."""
-    packages = [files.PACKAGE, *(Path(place, files.PACKAGE.name) for place in sys.path)]
-    parts = ("course/notebooks", "classroom/seeded", "system/translations/zh/notebooks")
-    solutions = [files.NOTEBOOKS, files.ROOT / "tests", *(package / part for package in packages for part in parts)]
+def _solutions() -> list[Path]:
+    """The assignments' templates, and all that quotes them or holds their answers."""
+    in_this_copy = [files.NOTEBOOKS, seeded.FOLDER, *editions.catalogue_folders()]
+    in_a_checkout = [files.ROOT / "tests", files.ROOT / ".git"]
+    # Another copy on the search path may be of another release, with its solutions elsewhere, so all of it is hidden.
+    copies = {Path(place, files.PACKAGE.name).resolve() for place in sys.path}
+    return [*in_this_copy, *in_a_checkout, *(copies - {files.PACKAGE})]
+
+
+def _settings(needed: set[Path]) -> list[Path]:
+    """The settings of each installation, which may hold passwords."""
     prefixes = [place for place in (*needed, Path("/usr/local")) if os.access(place / "bin", os.F_OK)]
-    return [*solutions, files.ROOT / ".git", *(prefix / part for prefix in prefixes for part in _SETTINGS_OF_A_PREFIX)]
+    return [prefix / part for prefix in prefixes for part in _SETTINGS_OF_A_PREFIX]
 
 
 def _granted(place: Path, unreadable: set[Path], private: set[Path]) -> Iterator[tuple[Path, int]]:
-    """Landlock's rules only add rights. A folder that holds a secret is therefore granted entry by entry."""
+    """The rules that grant `place` without its secrets.
+
+    Landlock's rules only add rights, so a folder that holds a secret is granted entry by entry.
+    """
     inside = {secret for secret in unreadable | private if secret.is_relative_to(place)}
     if not inside:
         yield place, landlock.READ
@@ -76,7 +93,7 @@ def _existing(paths: Sequence[Path] | set[Path]) -> set[Path]:
 def readable(program: str, private: Sequence[Path], extra: Sequence[Path]) -> dict[str, int]:
     """Landlock's rules for a program's installation and for `extra`, less any of `private` that lies within them."""
     needed = _needed(program, private)
-    unreadable, secrets = _existing(_unreadable(needed)), _existing(private)
+    unreadable, secrets = _existing(_solutions() + _settings(needed)), _existing(private)
     rules = dict.fromkeys(_DEVICES, landlock.WRITE)
     for place in _existing(needed | set(extra)):
         rules |= {str(path): rights for path, rights in _granted(place, unreadable, secrets)}

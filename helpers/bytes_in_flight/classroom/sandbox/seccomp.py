@@ -12,7 +12,7 @@ import socket
 import struct
 from collections.abc import Iterator
 
-from .kernel_calls import call
+from .libc import call
 
 _AUDIT_CODES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 PROCESSORS = tuple(_AUDIT_CODES)

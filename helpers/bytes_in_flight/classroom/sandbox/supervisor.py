@@ -16,16 +16,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from . import landlock, requests, seccomp
-from .kernel_calls import call
+from . import landlock, seccomp, supervised_calls
+from .libc import call
 
 _SIGNAL_ON_PARENTS_DEATH, _ADOPT_ORPHANS, _NO_NEW_PRIVILEGES = 1, 36, 38  # Options of prctl(2).
 _CAPABILITIES_HEADER, _NO_CAPABILITIES = struct.pack("=Ii", 0x20080522, 0), bytes(24)
-_MILLISECONDS_BETWEEN_LOOKS = 50
+_POLL_MILLISECONDS = 50
 _CANNOT_START = 126
 
 
-def _become(command: Sequence[str], folder: str, rules: Mapping[str, int], supervisor: socket.socket) -> NoReturn:
+def _confine_and_run(
+    command: Sequence[str], folder: str, rules: Mapping[str, int], supervisor: socket.socket
+) -> NoReturn:
     """Confine this process, and replace it with the program."""
     try:
         os.setsid()
@@ -49,9 +51,9 @@ def _serve(program: int, listeners: Sequence[int], writable: Sequence[Path]) -> 
     for listener in listeners:
         waiting.register(listener, select.POLLIN)
     while True:
-        for listener, events in waiting.poll(_MILLISECONDS_BETWEEN_LOOKS):
+        for listener, events in waiting.poll(_POLL_MILLISECONDS):
             if events & select.POLLIN:
-                requests.answer(listener, writable)
+                supervised_calls.answer(listener, writable)
         ended, status = os.waitpid(-1, os.WNOHANG)
         if ended == program:
             return os.waitstatus_to_exitcode(status)
@@ -61,7 +63,7 @@ def _kill_all() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with contextlib.suppress(ChildProcessError):  # None is left.
         while True:
-            for process in requests.processes_inside():
+            for process in supervised_calls.processes_inside():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process, signal.SIGKILL)
             while os.waitpid(-1, os.WNOHANG)[0]:
@@ -76,7 +78,7 @@ def main(policy_file: str, *command: str) -> int:
     ours, theirs = socket.socketpair()
     program = os.fork()
     if not program:
-        _become(command, policy["folder"], policy["rules"], theirs)
+        _confine_and_run(command, policy["folder"], policy["rules"], theirs)
     try:
         theirs.close()
         listeners = socket.recv_fds(ours, 64, 1)[1]  # There is none if the program could not be confined.

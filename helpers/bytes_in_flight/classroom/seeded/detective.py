@@ -7,7 +7,9 @@ _LETTERS = "GHJKLMNPQRSTUVWXYZ"
 _N = 1024
 
 
-class Case(NamedTuple):
+class Measurement(NamedTuple):
+    """A measured time, whose bottleneck the student has to name."""
+
     card: str
     computes: str
     inputs: int
@@ -23,12 +25,12 @@ class Case(NamedTuple):
         return f'("{letter}", "{card}", "{computes}", {inputs}, {rows} * {cols}, {", ".join(map(str, rest))}),'
 
 
-def _add(card: str, shape: tuple[int, int], block: int, blocks_per_sm: int, us: float) -> Case:
-    return Case(card, "f32 add", 2, shape, 4, 1, block, blocks_per_sm, us)
+def _add(card: str, shape: tuple[int, int], block: int, blocks_per_sm: int, us: float) -> Measurement:
+    return Measurement(card, "f32 add", 2, shape, 4, 1, block, blocks_per_sm, us)
 
 
 _BIG = (8 * _N, 8 * _N)
-# By limit. Those with no launch are from LeetCUDA's logs, and the rest from the course's recordings.
+# By bottleneck. Those with no launch are from LeetCUDA's logs, and the rest from the course's recordings.
 CASES = {
     "launch": [
         _add(card, (rows, _N), 256, 8, us)
@@ -42,27 +44,27 @@ CASES = {
         for blocks, us in enumerate(times, 1)
     ],
     "dram": [
-        Case("RTX 2080 Ti", "f32 add", 2, (2 * _N, 4 * _N), 4, 1, None, None, 201),
-        Case("RTX 2080 Ti", "f32 add", 2, (4 * _N, 4 * _N), 4, 1, None, None, 398.3),
-        Case("RTX 2080 Ti", "f16 add", 2, (4 * _N, 2 * _N), 2, 2, None, None, 106.4),
-        Case("RTX 2080 Ti", "f16 add", 2, (4 * _N, 4 * _N), 2, 2, None, None, 207),
+        Measurement("RTX 2080 Ti", "f32 add", 2, (2 * _N, 4 * _N), 4, 1, None, None, 201),
+        Measurement("RTX 2080 Ti", "f32 add", 2, (4 * _N, 4 * _N), 4, 1, None, None, 398.3),
+        Measurement("RTX 2080 Ti", "f16 add", 2, (4 * _N, 2 * _N), 2, 2, None, None, 106.4),
+        Measurement("RTX 2080 Ti", "f16 add", 2, (4 * _N, 4 * _N), 2, 2, None, None, 207),
     ],
     "l2": [
-        Case("Ada", "f32 relu", 1, (2 * _N, 4 * _N), 4, 4, None, None, 15.3),
-        Case("Ada", "f32 hardswish", 1, (4 * _N, 2 * _N), 4, 4, None, None, 18.27),
-        Case("Ada", "f16 relu", 1, (4 * _N, 4 * _N), 2, 8, None, None, 14.7),
-        Case("Ada", "f16 hardswish", 1, (4 * _N, 4 * _N), 2, 8, None, None, 16.8),
+        Measurement("Ada", "f32 relu", 1, (2 * _N, 4 * _N), 4, 4, None, None, 15.3),
+        Measurement("Ada", "f32 hardswish", 1, (4 * _N, 2 * _N), 4, 4, None, None, 18.27),
+        Measurement("Ada", "f16 relu", 1, (4 * _N, 4 * _N), 2, 8, None, None, 14.7),
+        Measurement("Ada", "f16 hardswish", 1, (4 * _N, 4 * _N), 2, 8, None, None, 16.8),
     ],
     "compute": [
-        Case("H200", "f16 elu", 1, _BIG, 2, 8, 256, 8, 93.35),
-        Case("H200", "f16 elu", 1, (4 * _N, 4 * _N), 2, 8, 256, 8, 25.31),
+        Measurement("H200", "f16 elu", 1, _BIG, 2, 8, 256, 8, 93.35),
+        Measurement("H200", "f16 elu", 1, (4 * _N, 4 * _N), 2, 8, 256, 8, 25.31),
     ],
 }
-WIDTH_HELPS = {"launch": False, "blocks": True, "in_flight": True, "dram": False}  # The others' loads are wide.
+WIDTH_HELPS = {"launch": False, "blocks": True, "in_flight": True, "dram": False}  # The others' are vectorized.
 _PEAK_GB_PER_S = {"H100": 3352, "H200": 4814}
 
 
-def _written(answers: dict[str, object]) -> str:
+def _as_python(answers: dict[str, object]) -> str:
     return repr(answers).replace("'", '"')
 
 
@@ -73,11 +75,11 @@ def _cases(rng: Random) -> dict[str, object]:
     return {
         "rows": "\n    ".join(rng.choice(CASES[limit]).row(letter) for letter, limit in limits.items()).rstrip(","),
         "letters": "".join(limits),
-        "limits": _written({**limits}),
-        "blank_limits": _written(dict.fromkeys(limits, "?")),
+        "limits": _as_python({**limits}),
+        "blank_limits": _as_python(dict.fromkeys(limits, "?")),
         "narrow_letters": "".join(helps),
-        "helps": _written({**helps}),
-        "blank_helps": _written(dict.fromkeys(helps)),
+        "helps": _as_python({**helps}),
+        "blank_helps": _as_python(dict.fromkeys(helps)),
     }
 
 
@@ -110,7 +112,7 @@ def _advice(rng: Random) -> dict[str, object]:
     }
 
 
-def draw(rng: Random) -> dict[str, object]:
+def values(rng: Random) -> dict[str, object]:
     calls = rng.randrange(20, 900, 5)
     return {
         "calls": calls,

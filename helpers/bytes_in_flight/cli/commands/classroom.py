@@ -42,7 +42,7 @@ def _config(seed: int, language: str) -> str:
 
 
 def write_course(folder: Path, seed: int | None = None, language: str = ENGLISH) -> list[str]:
-    """Returns the assignments' names. The course appears whole or not at all, and only its owner can read it."""
+    """Write a course, and return its assignments' names. It appears whole or not at all, and is private."""
     seed = secrets.randbits(62) if seed is None else seed
     if not 0 <= seed < 2**62:
         raise InputError(

@@ -3,7 +3,6 @@
 import importlib.util
 import os
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -41,16 +40,4 @@ def roster_and_answers(options: Namespace) -> tuple[Any, Any]:
                 tr("--student takes WHO=ID, such as 'Li Wei_205=Li Wei_102', and not {answer!r}.", answer=answer)
             )
     roster = rosters.read(options.roster.expanduser()) if options.roster else None
-    return roster, matching.Answers(options.student, options.unique_names)
-
-
-def print_moves(moves: Iterable[tuple[str, str, str]]) -> None:
-    for assignment, old, new in moves:
-        print(
-            tr(
-                "{assignment} of {old!r} belongs to {new!r}, and has moved there with its marks.",
-                assignment=assignment,
-                old=old,
-                new=new,
-            )
-        )
+    return roster, matching.InstructorAnswers(options.student, options.unique_names)

@@ -9,12 +9,11 @@ from jinja2.ext import Extension
 from nbconvert.exporters import HTMLExporter
 from nbformat import v4
 from nbgrader.api import Gradebook
-from nbgrader.preprocessors import NbGraderPreprocessor
-from traitlets import List
 
-from ..system.language import later, tr, translated
-from . import marks
-from .answers.questions import grade_id
+from ...system.language import later, tr, translated
+from .. import marks
+from ..answers.questions import grade_id
+from . import FeedbackStep
 
 _STYLE = """
 .rendered_html th, .rendered_html td { padding: 4px 10px; border-bottom: 1px solid #ddd; vertical-align: top; }
@@ -30,7 +29,7 @@ _LABELS = (  # In nbgrader's template, which has no setting for them.
 
 
 class _Labels(Extension):
-    """It works on the template and not on the page, so what a student wrote is left alone."""
+    """Translate nbgrader's labels. It changes the template and not the page, so a student's text is left alone."""
 
     def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
         if Path(filename or "").parent.name != "feedback":
@@ -45,9 +44,7 @@ class Page(HTMLExporter):
         return environment
 
 
-class AddStyle(NbGraderPreprocessor):
-    display_data_priority = List[str]().tag(config=True)  # Unused, but nbconvert sets it and warns if it cannot.
-
+class AddStyle(FeedbackStep):
     def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
         resources.setdefault("inlining", {}).setdefault("css", []).append(_STYLE)
         return nb, resources
@@ -57,10 +54,11 @@ def _note(style: str, text: str) -> Any:
     return v4.new_markdown_cell(f'<div class="alert alert-{style}">{text}</div>')
 
 
-class NoteMarksByHand(NbGraderPreprocessor):
-    """The autograded notebook says what is to be marked by hand, and goes on saying so after that is done."""
+class NoteMarksByHand(FeedbackStep):
+    """Say which scores the instructor gave and which are still to come, as the gradebook has them now.
 
-    display_data_priority = List[str]().tag(config=True)  # Unused, but nbconvert sets it and warns if it cannot.
+    The notices in the autograded notebook date from grading, so those of cells that have since been marked are dropped.
+    """
 
     def preprocess(self, nb: Any, resources: Any) -> tuple[Any, Any]:
         names = resources["nbgrader"]

@@ -34,18 +34,18 @@ def _missing_support() -> str:
 
 def _failure_to_run(rules: Mapping[str, int]) -> str:
     with workspace.scratch() as scratch:
-        (folder := scratch / "trial").mkdir()
+        (folder := scratch / "self-test").mkdir()
         command = [*policy.command(scratch / "policy.json", rules, [folder], folder), sys.executable, "-c", _PROGRAM]
         try:
-            trial = subprocess.run(
+            run = subprocess.run(
                 command, cwd=scratch, env=environment.prepare(folder), capture_output=True, text=True, timeout=_SECONDS
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = type(error).__name__
         else:
-            if not trial.returncode:
+            if not run.returncode:
                 return ""
-            cause = trial.stderr.strip().rpartition("\n")[2] or str(trial.returncode)
+            cause = run.stderr.strip().rpartition("\n")[2] or str(run.returncode)
     return tr("Python does not run in it ({cause}).", cause=cause)
 
 

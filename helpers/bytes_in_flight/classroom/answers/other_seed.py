@@ -12,7 +12,7 @@ from nbgrader.utils import is_locked
 from ...system.language import tr
 from . import choosing, python_text
 from .questions import grade_id, is_test
-from .rebuilding import FACTS
+from .rebuilding import ANSWER_FACTS
 
 
 def _nodes(cell: Any) -> list[ast.AST]:
@@ -30,7 +30,7 @@ def _outline(cell: Any) -> list[str]:
 
 
 def _checksum(cell: Any) -> object:
-    """nbgrader wrote it when the notebook was released, and a student's edits to the cell leave it as it was."""
+    """The checksum that nbgrader gave the cell on release. A student's edits to the cell do not change it."""
     return cell.metadata.nbgrader.get("checksum") if grade_id(cell) else None
 
 
@@ -44,11 +44,11 @@ def _has_other_numbers(given: Any, submitted: Sequence[Any]) -> bool:
 
 
 def note_other_numbers(notebook: Any, submitted: Sequence[Any], released: Any) -> None:
-    """`notebook` was rebuilt from the cells in `submitted`. The instructor is asked only if points are lost."""
+    """Add a doubt to each answer whose read-only cells had other numbers. `notebook` was rebuilt from `submitted`."""
     read_only = [cell for cell in released.cells if cell.cell_type == "code" and is_locked(cell)]
     changed = [cell for cell in read_only if _has_other_numbers(cell, submitted)]
-    for answer in (cell for cell in notebook.cells if FACTS in cell.metadata):
-        facts = answer.metadata[FACTS]
+    for answer in (cell for cell in notebook.cells if ANSWER_FACTS in cell.metadata):
+        facts = answer.metadata[ANSWER_FACTS]
         if causes := [cell for cell in changed if not is_test(cell) or grade_id(cell) in facts["tests"]]:
             text = tr(
                 "The notebook is not the one that this course hands out: its cell {name} has other numbers. "

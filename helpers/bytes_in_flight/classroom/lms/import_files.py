@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..system.errors import InputError
-from ..system.language import listed, tr
-from .people import sheets
-from .people.person import Identity, spelling, words
-from .people.rosters import Roster, bad_value
+from ...system.errors import InputError
+from ...system.language import Message, Words, listed, tr
+from ..people import sheets
+from ..people.person import Identity, name_key, words
+from ..people.rosters import Roster, bad_value
 
 _CANVAS_HEADINGS = ("Student", "ID", "SIS User ID", "SIS Login ID", "Section")
 _CANVAS_ASSIGNMENT = re.compile(r"(?P<title>.*) \(\d+\)", re.S)
@@ -20,18 +20,19 @@ class Scores:
     out_of: float
     final: Mapping[str, float]  # By the student's id.
 
-    def written(self, student: str, out_of: float) -> str:
-        scaled = self.final[student] * out_of / self.out_of if self.out_of else self.final[student]
-        return _points(scaled)
+    def scaled(self, student: str, out_of: float) -> str:
+        """The student's score on a scale up to `out_of`, as it is written in the file."""
+        score = self.final[student]
+        return _points(score * out_of / self.out_of if self.out_of else score)
 
 
 @dataclass
 class Sheet:
     out_of: float
-    advice: str  # Where to import it.
+    advice: Words  # Where to import it.
     rows: list[list[object]] = field(default_factory=list)
     students: set[str] = field(default_factory=set)  # Those whose score is in it.
-    refused: dict[str, str] = field(default_factory=dict)  # Why the service would not take a student's score.
+    refused: dict[str, Words] = field(default_factory=dict)  # Why the service would not take a student's score.
 
     def add(self, *cells: object) -> None:
         self.rows.append([sheets.as_text(cell) for cell in cells])
@@ -45,7 +46,7 @@ def _canvas_column(roster: Roster, name: str, is_exact: bool) -> int | None:
     """The assignment with this title or, unless `is_exact`, with a title that holds all its words in order."""
     found = ((at, _CANVAS_ASSIGNMENT.fullmatch(heading.strip())) for at, heading in enumerate(roster.headings))
     titles = {at: match["title"] for at, match in found if match}
-    same = [at for at, title in titles.items() if spelling(name) in (spelling(title), spelling(roster.headings[at]))]
+    same = [at for at, title in titles.items() if name_key(name) in (name_key(title), name_key(roster.headings[at]))]
     holding = [at for at, title in titles.items() if f" {' '.join(words(name))} " in f" {' '.join(words(title))} "]
     columns = same if same or is_exact else holding
     if len(columns) > 1 or (is_exact and not columns):
@@ -61,7 +62,7 @@ def _canvas_column(roster: Roster, name: str, is_exact: bool) -> int | None:
 
 
 def _canvas_points(roster: Roster, column: int) -> float | None:
-    """None where Canvas gives the assignment no points. A value that cannot be read must not pass for that."""
+    """The assignment's points in Canvas, or None if it has none. A value that cannot be read is an error."""
     if not roster.points or not roster.points[column].strip():
         return None
     if (points := sheets.number(roster.points[column])) is None:
@@ -70,9 +71,9 @@ def _canvas_points(roster: Roster, column: int) -> float | None:
 
 
 def for_canvas(scores: Scores, students: Mapping[str, Identity], roster: Roster | None, column: str) -> Sheet:
-    """A student with no final score gets no row, because Canvas takes an empty cell as an order to erase a score."""
+    """A row for each final score. Other students get no row, because Canvas erases a score whose cell is empty."""
     heading, out_of, rows = column or scores.assignment, scores.out_of, {}
-    advice = tr(
+    advice = Message(
         "In Canvas, choose Grades, Import. If it has no assignment named {heading!r}, it offers to make one.",
         heading=heading,
     )
@@ -81,7 +82,7 @@ def for_canvas(scores: Scores, students: Mapping[str, Identity], roster: Roster 
         if (at := _canvas_column(roster, heading, is_exact=bool(column))) is not None:
             heading = roster.headings[at].strip()
             out_of = _canvas_points(roster, at) or out_of
-            advice = tr("In Canvas, choose Grades, Import. The scores go to {heading!r}.", heading=heading)
+            advice = Message("In Canvas, choose Grades, Import. The scores go to {heading!r}.", heading=heading)
     sheet = Sheet(out_of, advice)
     sheet.add(*_CANVAS_HEADINGS, heading)
     sheet.add("Points Possible", "", "", "", "", _points(out_of))
@@ -91,8 +92,8 @@ def for_canvas(scores: Scores, students: Mapping[str, Identity], roster: Roster 
                 continue
             name = ", ".join(filter(None, [student.last, student.first])) or student_id
             row = rows.get(student.canvas_id)
-            others = [roster.cell(row, spelling(one)) if roster and row else "" for one in _CANVAS_HEADINGS[2:]]
-            sheet.add(name, student.canvas_id, *others, scores.written(student_id, out_of))
+            others = [roster.cell(row, name_key(one)) if roster and row else "" for one in _CANVAS_HEADINGS[2:]]
+            sheet.add(name, student.canvas_id, *others, scores.scaled(student_id, out_of))
             sheet.students.add(student_id)
     return sheet
 
@@ -107,15 +108,15 @@ def for_moodles_worksheet(scores: Scores, students_by_row: list[str], roster: Ro
                 path=roster.path,
             )
         )
-    sheet = Sheet(out_of, tr("In the Moodle assignment's submissions, choose Upload grading worksheet."))
+    sheet = Sheet(out_of, Message("In the Moodle assignment's submissions, choose Upload grading worksheet."))
     sheet.add(*roster.headings)
     comments = roster.column("feedbackcomments")
     for student, row in zip(students_by_row, roster.rows, strict=True):
         grade = ""
         if student in scores.final and scores.final[student] > scores.out_of:
-            sheet.refused[student] = tr("Moodle takes no grade above the maximum. Enter it there by hand.")
+            sheet.refused[student] = Message("Moodle takes no grade above the maximum. Enter it there by hand.")
         elif student in scores.final:
-            grade = scores.written(student, out_of).replace(".", "," if "," in roster.maximum else ".")
+            grade = scores.scaled(student, out_of).replace(".", "," if "," in roster.maximum else ".")
             sheet.students.add(student)
         sheet.add(*(grade if at == roster.grade_column else cell for at, cell in enumerate(row)))
         if comments is not None:  # They are the instructor's own, and Moodle would store the apostrophe.
@@ -124,11 +125,11 @@ def for_moodles_worksheet(scores: Scores, students_by_row: list[str], roster: Ro
 
 
 def for_moodles_gradebook(scores: Scores, students_by_row: list[str], roster: Roster, column: str) -> Sheet:
-    advice = tr("In Moodle, choose Grades, Import, and map the first column to Email address.")
+    advice = Message("In Moodle, choose Grades, Import, and map the first column to Email address.")
     sheet = Sheet(scores.out_of, advice)
     sheet.add("Email address", column or scores.assignment)
     for student, person in zip(students_by_row, roster.people, strict=True):
         if student in scores.final and person.accounts and person.email:
-            sheet.add(person.email, scores.written(student, scores.out_of))
+            sheet.add(person.email, scores.scaled(student, scores.out_of))
             sheet.students.add(student)
     return sheet

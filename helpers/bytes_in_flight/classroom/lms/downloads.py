@@ -7,26 +7,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..system.errors import InputError
-from ..system.language import tr
+from ...system.errors import InputError
+from ...system.language import Message, Words, tr
 
 LARGEST_MB = 50
 _UTF8_FLAG = 0x800
-_LITTER = {"__MACOSX", ".DS_Store", ".ipynb_checkpoints", "Thumbs.db", "__pycache__"}
+_SYSTEM_FILES = {"__MACOSX", ".DS_Store", ".ipynb_checkpoints", "Thumbs.db", "__pycache__"}
 
 
 @dataclass(frozen=True)
-class File:
+class DownloadedFile:
     parts: tuple[str, ...]
     data: bytes = b""
-    trouble: str = ""  # Why it cannot be read.
+    problem: Words = ""  # Why it cannot be read.
 
     def __str__(self) -> str:
         return "".join(letter if letter.isprintable() else "?" for letter in "/".join(self.parts))
 
 
-def _too_large(parts: tuple[str, ...]) -> File:
-    return File(parts, trouble=tr("It is over {megabytes} MB.", megabytes=LARGEST_MB))
+def _too_large(parts: tuple[str, ...]) -> DownloadedFile:
+    return DownloadedFile(parts, problem=Message("It is over {megabytes} MB.", megabytes=LARGEST_MB))
 
 
 def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
@@ -37,7 +37,7 @@ def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
     return tuple(part for part in name.replace("\\", "/").split("/") if part)
 
 
-def _members(archive: zipfile.ZipFile, above: tuple[str, ...]) -> Iterator[File]:
+def _members(archive: zipfile.ZipFile, above: tuple[str, ...]) -> Iterator[DownloadedFile]:
     for member in archive.infolist():
         parts = (*above, *_parts(member))
         if member.is_dir() or not parts:
@@ -46,18 +46,20 @@ def _members(archive: zipfile.ZipFile, above: tuple[str, ...]) -> Iterator[File]
             yield _too_large(parts)
             continue
         try:
-            yield File(parts, archive.read(member))
-        except Exception as error:  # Each way of compressing has its own kind.
-            yield File(parts, trouble=tr("It is damaged or encrypted ({error}).", error=type(error).__name__))
+            yield DownloadedFile(parts, archive.read(member))
+        except Exception as error:  # Each compression method raises its own kind of error.
+            yield DownloadedFile(
+                parts, problem=Message("It is damaged or encrypted ({error}).", error=type(error).__name__)
+            )
 
 
-def _on_disk(path: Path, parts: tuple[str, ...]) -> File:
+def _on_disk(path: Path, parts: tuple[str, ...]) -> DownloadedFile:
     if path.stat().st_size > LARGEST_MB * 10**6:
         return _too_large(parts)
-    return File(parts, path.read_bytes())
+    return DownloadedFile(parts, path.read_bytes())
 
 
-def _top_level(download: Path) -> Iterator[File]:
+def _top_level(download: Path) -> Iterator[DownloadedFile]:
     if download.is_dir():
         for path in sorted(download.rglob("*")):
             if path.is_file():
@@ -76,11 +78,11 @@ def _top_level(download: Path) -> Iterator[File]:
             ) from None
 
 
-def read(download: Path) -> Iterator[File]:
-    """A zip that a student handed in is opened too."""
+def read(download: Path) -> Iterator[DownloadedFile]:
+    """Every file of the download, including those in a zip that a student handed in."""
     for file in _top_level(download):
         inner = [file]
         if file.parts[-1].lower().endswith(".zip"):
             with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(file.data)) as archive:
                 inner = list(_members(archive, file.parts)) or inner
-        yield from (one for one in inner if not _LITTER.intersection(one.parts))
+        yield from (one for one in inner if not _SYSTEM_FILES.intersection(one.parts))

@@ -1,4 +1,7 @@
-"""Let one process use another's objects. Plain data is copied; anything else stays at home behind a stand-in."""
+"""Let one process use another's objects, over a pair of pipes.
+
+Plain data is pickled and copied. Any other object stays in its own process, and the other process gets a `Proxy`.
+"""
 
 import contextlib
 import functools
@@ -28,28 +31,29 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-class StandIn:
-    """Whatever is done to it is done to the object in the other process."""
+class Proxy:
+    """Stands for an object in the other process. Each of `_OPERATIONS` on it is sent there and done to that object."""
 
-    def __init__(self, link: "Link", number: int) -> None:
-        vars(self).update(_link=link, _number=number)
+    def __init__(self, channel: "Channel", number: int) -> None:
+        vars(self).update(_channel=channel, _number=number)
 
 
 def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, /, *arguments, **options: self._link.ask(name, self, *arguments, **options)
+    return lambda self, /, *arguments, **options: self._channel.ask(name, self, *arguments, **options)
 
 
 def _forward_reflected(name: str) -> Callable[..., Any]:
-    return lambda self, other: self._link.ask(name, other, self)
+    return lambda self, other: self._channel.ask(name, other, self)
 
 
 for _name in _OPERATIONS:
-    setattr(StandIn, f"__{_name}__", _forward(_name))
+    setattr(Proxy, f"__{_name}__", _forward(_name))
 for _name in _ARITHMETIC:
-    setattr(StandIn, f"__r{_name}__", _forward_reflected(_name))
+    setattr(Proxy, f"__r{_name}__", _forward_reflected(_name))
 
 
 def _is_copied(value: object) -> bool:
+    """Whether both processes can import the value's type, so that a pickled copy will do."""
     if isinstance(value, types.ModuleType | types.GeneratorType):
         return False
     is_routine = callable(value) and hasattr(value, "__qualname__") and getattr(value, "__module__", None)
@@ -58,12 +62,12 @@ def _is_copied(value: object) -> bool:
 
 
 @functools.cache
-def _twin(name: str, base: type) -> type:
-    """Python raises and catches only real classes, so the other process's kinds of error are made again here."""
+def _local_error_class(name: str, base: type) -> type:
+    """A class with the name of an error class of the other process. Python cannot raise or catch a proxy."""
     return type(name, (base,), {"__module__": "__main__"})
 
 
-def _is_error_kind(value: object) -> bool:
+def _is_error_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Exception)
 
 
@@ -84,12 +88,15 @@ def make_pipes(folder: Path) -> list[Path]:
     return pipes
 
 
-class Link:
-    """One end. While it waits for an answer it serves the other end, so a function can be passed as an argument."""
+class Channel:
+    """One end of the pipes.
+
+    While it waits for a reply it serves the other end's requests, so a function can be passed as an argument.
+    """
 
     def __init__(self, **services: Callable[..., Any]) -> None:
         self._services = _OPERATIONS | services
-        self._lent: dict[int, object] = {}
+        self._exported: dict[int, object] = {}
         self.last_error: BaseException | None = None  # The latest that came from the other end, or from waiting on it.
 
     def open(self, pipes: list[str], is_judge: bool) -> None:
@@ -102,35 +109,38 @@ class Link:
         self._incoming.close()
         self._outgoing.close()
 
-    def _dumps(self, value: object, lend: bool = False) -> bytes:
+    def _dumps(self, value: object, by_proxy: bool = False) -> bytes:
+        """Pickle a value. If that fails, the value as a whole is sent as a proxy."""
+
         def reference(part: object) -> tuple[bool, int] | None:
-            if type(part) is StandIn:
+            """None to copy this part. Otherwise, whether the object lives at this end, and its number."""
+            if type(part) is Proxy:
                 return False, vars(part)["_number"]
-            is_error = _is_error_kind(part) or _is_error_kind(type(part))
-            if (is_error or _is_copied(part)) and not (lend and part is value):
+            is_error = _is_error_class(part) or _is_error_class(type(part))
+            if (is_error or _is_copied(part)) and not (by_proxy and part is value):
                 return None
-            self._lent[id(part)] = part
+            self._exported[id(part)] = part
             return True, id(part)
 
         class Pickler(pickle.Pickler):
             persistent_id = staticmethod(reference)
 
             def reducer_override(self, part: Any) -> Any:
-                is_foreign = _is_error_kind(part) and not _is_copied(part)
-                return (_twin, (part.__name__, part.__base__)) if is_foreign else NotImplemented
+                is_foreign = _is_error_class(part) and not _is_copied(part)
+                return (_local_error_class, (part.__name__, part.__base__)) if is_foreign else NotImplemented
 
         try:
             Pickler(file := io.BytesIO()).dump(value)
         except (pickle.PicklingError, TypeError, AttributeError):
-            if lend:
+            if by_proxy:
                 raise
-            return self._dumps(value, lend=True)
+            return self._dumps(value, by_proxy=True)
         return file.getvalue()
 
     def _loads(self, data: bytes) -> Any:
         def resolve(reference: tuple[bool, int]) -> object:
             is_theirs, number = reference
-            return StandIn(self, number) if is_theirs else self._lent[number]
+            return Proxy(self, number) if is_theirs else self._exported[number]
 
         class Unpickler(pickle.Unpickler):
             persistent_load = staticmethod(resolve)
@@ -152,6 +162,7 @@ class Link:
             self._send("result", result, *(arguments if service == "call" else []))
 
     def ask(self, service: str, /, *arguments: object, **options: object) -> Any:
+        """Call a service at the other end. Returns its result, or raises its error."""
         try:
             self._send(service, options, *arguments)
             kind, data = self._incoming.recv()
@@ -170,7 +181,7 @@ class Link:
         return result
 
     def serve(self) -> None:
-        """Until the other end hangs up."""
+        """Answer requests until the other end closes the pipes."""
         with contextlib.suppress(EOFError, ConnectionError), contextlib.closing(self):
             while True:
                 self._answer(*self._incoming.recv())

@@ -9,30 +9,30 @@ from nbgrader.coursedir import CourseDirectory
 from nbgrader.utils import temp_attrs
 from traitlets.config import Config
 
-from ..system.language import tr
-from . import unfinished
+from ...system.language import tr
+from .. import folders, grading_state
 
 
 def remove(course: CourseDirectory, assignment: str, student: str) -> None:
     """Delete the pages of a mark that no longer holds. Any other file in their folder stays."""
-    folder = Path(course.format_path(course.feedback_directory, student, assignment))
-    for notebook in Path(course.format_path(course.source_directory, ".", assignment)).glob("*.ipynb"):
+    folder = folders.feedback(course, student, assignment)
+    for notebook in folders.source(course, assignment).glob("*.ipynb"):
         (folder / f"{notebook.stem}.html").unlink(missing_ok=True)
 
 
 def remove_outdated(course: CourseDirectory, student_pattern: str) -> None:
     pattern = course.format_path(course.feedback_directory, student_pattern, course.assignment_id)
     for folder in map(Path, glob.glob(pattern)):  # noqa: PTH207
-        if not unfinished.is_graded(course, folder.name, folder.parent.name):
+        if not grading_state.is_graded(course, folder.name, folder.parent.name):
             remove(course, folder.name, folder.parent.name)
 
 
 def should_write(converter: Any, assignment_id: str, student_id: str) -> bool:
-    """Every page is written again, since a mark or a comment may have changed in the formgrader."""
+    """A graded submission's page is always written again, since the formgrader may have changed a mark."""
     course = converter.coursedir
     if student_id in course.student_id_exclude.split(","):
         return False
-    if not unfinished.is_graded(course, assignment_id, student_id):
+    if not grading_state.is_graded(course, assignment_id, student_id):
         text = tr(
             "{assignment} of {student!r} is not graded as it is now, so it has no page. Run `nbgrader autograde`.",
             assignment=assignment_id,
@@ -44,9 +44,9 @@ def should_write(converter: Any, assignment_id: str, student_id: str) -> bool:
 
 
 def refresh(parent: Any, assignment: str, student: str) -> None:
-    """`parent` is the part of nbgrader that is running."""
+    """Write one student's pages again, or delete them. `parent` is the part of nbgrader that is running."""
     course = parent.coursedir
-    if not unfinished.is_graded(course, assignment, student):
+    if not grading_state.is_graded(course, assignment, student):
         remove(course, assignment, student)
         return
     with temp_attrs(course, assignment_id=assignment, student_id=student):

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import seccomp
-from .kernel_calls import call
+from .libc import call
 
 _RECEIVE, _SEND = 0xC0502100, 0xC0182101
 _REQUEST = struct.Struct("=QIIiIQ6Q")  # struct seccomp_notif
@@ -49,7 +49,10 @@ def processes_inside() -> Iterator[int]:
 
 
 def _require_inside(target: int) -> None:
-    """A negative number names a process group. The sandbox has its own sessions, so no group is partly inside it."""
+    """Raise unless the process is in the sandbox.
+
+    A negative number names a process group. The sandbox has its own sessions, so no group is partly inside it.
+    """
     if target > 0:
         if not _is_inside(target):
             raise _refusal()
@@ -83,7 +86,7 @@ def _own_file(process: int, folder: int, name_address: int, flags: int, writable
 
 
 def _change_file(name: str, process: int, arguments: Sequence[int], writable: Sequence[Path]) -> None:
-    """Do it for the program. If its own call went on, another thread could first rewrite the path."""
+    """Make the call on the program's behalf. If its own call ran, another thread could first rewrite the path."""
     first, second, third, fourth = arguments[:4]
     descriptor = ctypes.c_int(first).value
     if name == "utimensat":
@@ -105,7 +108,7 @@ def answer(listener: int, writable: Sequence[Path]) -> None:
     request = bytearray(_REQUEST.size)
     with contextlib.suppress(FileNotFoundError):  # The caller was killed or interrupted meanwhile.
         fcntl.ioctl(listener, _RECEIVE, request)
-        ticket, process, _, number, _, _, *arguments = _REQUEST.unpack(request)
+        request_id, process, _, number, _, _, *arguments = _REQUEST.unpack(request)
         name, error, flags = seccomp.supervised_calls()[number], 0, 0
         try:
             if name in seccomp.ON_A_PROCESS:
@@ -117,4 +120,4 @@ def answer(listener: int, writable: Sequence[Path]) -> None:
             error = failure.errno or errno.EPERM
         except OverflowError:
             error = errno.EFAULT
-        fcntl.ioctl(listener, _SEND, _RESPONSE.pack(ticket, 0, -error, flags))
+        fcntl.ioctl(listener, _SEND, _RESPONSE.pack(request_id, 0, -error, flags))

@@ -1,6 +1,7 @@
-"""A run of `nbgrader autograde` that passes over no submission, and says in a line why one was not graded.
+"""Replace the few methods of nbgrader for which it has no setting.
 
-nbgrader has no setting for these steps, so `install` replaces some of its methods.
+With them, `nbgrader autograde` skips no submission silently and says in one line why a submission was not graded,
+`generate_feedback` leaves no page out of date, and `validate` runs no student's code outside the sandbox.
 """
 
 import glob
@@ -19,24 +20,25 @@ from nbgrader.validator import Validator
 
 from ..system.errors import CourseError
 from ..system.language import sentences, tr
-from . import pages, strays, unfinished
-from .autograding import faults
+from . import grading_state, misplaced
+from .autograding import machine_faults
 from .autograding.execution import ExecuteWithSeed
 from .autograding.process import NotGraded
+from .feedback import pages
 from .people import register
 
 _NBGRADERS_VALIDATE = Validator.validate
 
 
 def _student_pattern(converter: Any) -> str:
-    """The formgrader asks for one student by name, and nbgrader would read `Li Wei [2]` as a pattern."""
+    """The glob pattern for the students asked for. A name such as `Li Wei [2]`, from the formgrader, is escaped."""
     student = converter.coursedir.student_id
     is_a_name = Path(converter._format_source(".", student)).is_dir()
     return str(glob.escape(student) if is_a_name else student)
 
 
 def _find_notebooks(converter: Any) -> list[str]:
-    """Returns the folders that hold none."""
+    """Tell the converter which notebooks to work on. Returns the students' folders that hold none."""
     course = converter.coursedir
     pattern = converter._format_source(course.assignment_id, _student_pattern(converter))
     folders = [folder for folder in glob.glob(pattern) if Path(folder).is_dir()]  # noqa: PTH207
@@ -48,19 +50,19 @@ def _find_notebooks(converter: Any) -> list[str]:
 
 def _find_submissions(converter: Any) -> None:
     course = converter.coursedir
-    converter.passed_over = [
+    converter.skipped = [
         tr("{folder} has no notebook, so it is not graded.", folder=folder) for folder in _find_notebooks(converter)
     ]
-    for stray in strays.find(course):
-        if not fnmatchcase(stray.student or "", _student_pattern(converter)):
+    for file in misplaced.find(course):
+        if not fnmatchcase(file.student or "", _student_pattern(converter)):
             continue
-        if stray.assignment is None:
-            converter.log.warning("%s", stray.advice())
-        elif fnmatchcase(stray.assignment, course.assignment_id):
-            converter.passed_over.append(stray.advice())
-            if converter.assignments.get(str(stray.path.parent)) == [str(stray.path)]:
-                del converter.assignments[str(stray.path.parent)]  # nbgrader would blame generate_assignment.
-    if not converter.assignments and not converter.passed_over:
+        if file.assignment is None:
+            converter.log.warning("%s", file.advice())
+        elif fnmatchcase(file.assignment, course.assignment_id):
+            converter.skipped.append(file.advice())
+            if converter.assignments.get(str(file.path.parent)) == [str(file.path)]:
+                del converter.assignments[str(file.path.parent)]  # nbgrader would blame generate_assignment.
+    if not converter.assignments and not converter.skipped:
         BaseConverter.init_notebooks(converter)  # It says that there are none, and suggests a name.
 
 
@@ -75,7 +77,7 @@ def _should_grade(converter: Any, assignment_id: str, student_id: str) -> bool:
     submitted, graded = (
         Path(place(assignment_id, student_id)) for place in (converter._format_source, converter._format_dest)
     )
-    if unfinished.is_outdated(submitted, graded):
+    if grading_state.is_outdated(submitted, graded):
         converter.log.warning("%s", tr("{folder} has changed since it was graded.", folder=submitted))
         rmtree(str(graded))
     converter.current = assignment_id, student_id
@@ -86,27 +88,27 @@ def _should_grade(converter: Any, assignment_id: str, student_id: str) -> bool:
 
 
 def _cause(error: BaseException) -> str | None:
-    """None for an error that nobody foresaw, which keeps its traceback."""
+    """Say in a line why grading stopped. Returns None for an unexpected error, which keeps its traceback."""
     if isinstance(error, NotJSONError | ValidationError | UnicodeDecodeError):
         return tr("The file is damaged, or is not a notebook. Ask for it again.")
-    return (
-        faults.describe(error) if isinstance(error, CourseError | NbGraderException | OSError | MemoryError) else None
-    )
+    if isinstance(error, CourseError | NbGraderException | OSError | MemoryError):
+        return machine_faults.describe(error)
+    return None
 
 
 def _require_sandbox(converter: Any) -> None:
-    """Before any submission is touched, so that not even --force loses a mark."""
+    """Stop if the sandbox cannot start. No submission has been touched yet, so not even --force loses a mark."""
     try:
         obstacle = ExecuteWithSeed(parent=converter).obstacle()
     except (CourseError, OSError) as error:
-        obstacle = sentences(tr("Nothing was graded."), faults.describe(error))
+        obstacle = sentences(tr("Nothing was graded."), machine_faults.describe(error))
     if obstacle:
         converter.log.error("%s", obstacle)
         raise NbGraderException(obstacle)
 
 
 def _validate(validator: Any, filename: str) -> Any:
-    """`nbgrader validate` runs a notebook with all the rights of whoever asks, so it is not for students' work."""
+    """Refuse a student's notebook, which `nbgrader validate` would run with all the instructor's rights."""
     course, path = CourseDirectory(config=validator.config), Path(filename).resolve()
     steps = (course.submitted_directory, course.autograded_directory)
     is_a_students = any(path.is_relative_to(Path(course.root, step).resolve()) for step in steps)
@@ -121,14 +123,14 @@ def _validate(validator: Any, filename: str) -> Any:
 
 def _grade_all(converter: Any) -> None:
     def shorten(record: logging.LogRecord) -> bool:
-        """nbgrader logs a traceback for whatever stopped a submission."""
+        """Replace the traceback that nbgrader logs for a failed submission with a line that names the cause."""
         error = sys.exception()
         if error and str(record.msg).startswith("Traceback"):
             assignment, student = converter.current
             text = tr("{assignment} of {student!r} is NOT GRADED.", assignment=assignment, student=student)
             record.msg, record.args = "%s", (sentences(text, _cause(error) or record.msg),)
         elif str(record.msg).startswith("Please see the the above traceback"):
-            record.msg = tr("Mend the causes above and run this again. Only those who are not graded will be.")
+            record.msg = tr("Fix the causes above and run this again. Only those who are not graded will be.")
         return True
 
     _require_sandbox(converter)
@@ -138,10 +140,10 @@ def _grade_all(converter: Any) -> None:
     finally:
         converter.log.removeFilter(shorten)
         register.name_everyone(converter.coursedir)
-        for line in converter.passed_over:
+        for line in converter.skipped:
             converter.log.error("%s", line)
-    if converter.passed_over:
-        raise NbGraderException("\n".join(converter.passed_over))
+    if converter.skipped:
+        raise NbGraderException("\n".join(converter.skipped))
 
 
 def install() -> None:

@@ -1,7 +1,7 @@
-"""Let grading be killed at any moment.
+"""Know whether a submission is graded as it is now, even if grading was killed half way or the file was replaced.
 
-nbgrader skips a submission whose autograded folder exists, even if the run that made it died half way. So a
-folder holds a locked file while it is being graded, and one whose file is no longer locked is discarded.
+nbgrader skips a submission whose autograded folder exists, even if the run that made it died. So a folder holds a
+locked marker file while it is being graded, and a folder whose marker is no longer locked is discarded.
 A finished folder holds the checksum of what was graded, so that a notebook which was replaced by hand is noticed.
 """
 
@@ -16,10 +16,11 @@ from typing import IO
 from nbgrader.coursedir import CourseDirectory
 
 from ..system import files
+from . import folders
 
 MARKER = ".unfinished"
 _GRADED = ".graded"
-_held: list[IO[str]] = []
+_held: list[IO[str]] = []  # The open marker of the submission that is being graded. Closing it drops the lock.
 
 
 def _marker(notebooks: Sequence[str]) -> Path:
@@ -38,10 +39,7 @@ def is_outdated(submitted: Path, graded: Path) -> bool:
 
 def is_graded(course: CourseDirectory, assignment: str, student: str) -> bool:
     """Whether the marks in the gradebook are for what is in submitted/ now."""
-    submitted, graded = (
-        Path(course.format_path(step, student, assignment))
-        for step in (course.submitted_directory, course.autograded_directory)
-    )
+    submitted, graded = folders.submitted(course, student, assignment), folders.autograded(course, student, assignment)
     if not graded.exists() or (graded / MARKER).exists():
         return False
     if not submitted.exists():
@@ -51,6 +49,7 @@ def is_graded(course: CourseDirectory, assignment: str, student: str) -> bool:
 
 
 def begin(assignment: str, student: str, notebooks: Sequence[str]) -> None:
+    """nbgrader calls this before it grades a submission, and `end` after it has."""
     marker = _marker(notebooks)
     marker.parent.mkdir(parents=True, exist_ok=True)
     early = marker.with_suffix(".new")  # Locked before it has its name, since another run may be looking.
@@ -66,6 +65,7 @@ def end(assignment: str, student: str, notebooks: Sequence[str]) -> None:
 
 
 def discard_abandoned(root: Path) -> None:
+    """Delete each autograded folder whose run died, so that the next run grades that submission again."""
     for marker in root.glob(f"autograded/*/*/{MARKER}"):
         with contextlib.suppress(BlockingIOError, FileNotFoundError), marker.open() as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,0 +1,1 @@
+"""Exchange files with a learning management system (LMS), Canvas or Moodle: submissions in, and marks out."""
