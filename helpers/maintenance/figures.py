@@ -6,6 +6,7 @@ from unittest import mock
 
 import pandas as pd
 
+from bytes_in_flight.catalog.provenance import Provenance, SourceKind
 from bytes_in_flight.catalog.registry import shape_name
 from bytes_in_flight.catalog.table import Table
 from bytes_in_flight.devices.course_kernels import kernel
@@ -41,7 +42,7 @@ def _draw_the_race() -> None:
         square = ratios[[len(set(shape.split("×"))) == 1 for shape in ratios["shape"]]]
         square = square.sort_values("shape", key=lambda names: names.str.split("×").str[0].astype(int), kind="stable")
         square = square.sort_values("mode", key=lambda modes: modes.map(_MODES.index), kind="stable")
-        parts.append(Table.of(square.to_dict("records"), f"Measured on {gpu.name}, {gpu.date}"))
+        parts.append(Table.of(square.to_dict("records"), Provenance(SourceKind.MEASURED, gpu.name, gpu.date)))
     title = "Against the fastest peer, the tuned kernels gain by overlapping launches"
     plot(pd.concat(parts), "speedup", "shape", by="mode", title=title).save(DOCS / "figures" / "library_race.png")
 
@@ -53,7 +54,7 @@ def _draw_the_shaped_race() -> None:
         ratios = stream.groupby(["op", "shape"], sort=False)["ratio"].agg(geometric_mean).rename("speedup")
         rows = ratios.reset_index().assign(gpu=gpu.short_name, mode="stream")
         rows = rows.sort_values("shape", key=lambda names: names.map(order.index), kind="stable")
-        parts.append(Table.of(rows.to_dict("records"), f"Measured on {gpu.name}, {gpu.date}"))
+        parts.append(Table.of(rows.to_dict("records"), Provenance(SourceKind.MEASURED, gpu.name, gpu.date)))
     title = "Against the fastest peer, the gains are on long rows and on small arrays"
     plot(pd.concat(parts), "speedup", "shape", by="op", title=title).save(DOCS / "figures" / "shaped_race.png")
 

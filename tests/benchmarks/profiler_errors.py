@@ -1,6 +1,9 @@
-"""The profiler against the corpus's measurements. Needs no GPU.
+"""Compare the profiler with the corpus's measurements. It needs nvcc and no GPU.
 
 python tests/benchmarks/profiler_errors.py [--fit]
+
+It writes profiler-errors.csv beside the measurements, from which maintenance/tables.py makes the table in
+docs/profiler.md. `--fit` also prints the constants of `Fitted` that suit the measurements best.
 """
 
 import dataclasses
@@ -56,18 +59,22 @@ def counters_hold(seen):
 
 
 def summary(table):
-    """Pairs are of one op and shape."""
+    """A pair is two kernels of one op and shape: far if measured 1.5× apart, and decided if estimated 15% apart."""
     races = table.groupby([table.kernel.str.split().str[0].to_numpy(), "shape"])
     pairs = (pair for _, race in races for pair in itertools.combinations(race.itertuples(), 2))
     true, guessed = np.log([(a.us / b.us, a.estimate / b.estimate) for a, b in pairs]).T
     right, error = true * guessed > 0, table.error.abs()
     far, decided = abs(true) >= np.log(1.5), abs(guessed) > np.log1p(MODEL_ERROR)
     return {
-        "median error": f"{error.median():.1%}",
-        "within 35%": f"{(error <= 0.35).mean():.1%} of {len(error)}",
-        "faster picked, at 1.5× or more": f"{right[far].mean():.1%} of {far.sum()}",
-        "decided verdicts that are right": f"{right[decided].mean():.1%} of {decided.sum()}",
-        "worst": f"{table.error.min():+.0%} to {table.error.max():+.0%}",
+        "times": len(error),
+        "median_error": error.median(),
+        "lowest_error": table.error.min(),
+        "highest_error": table.error.max(),
+        "times_within_35_percent": (error <= 0.35).sum(),
+        "far_pairs": far.sum(),
+        "far_pairs_in_order": right[far].sum(),
+        "decided_pairs": decided.sum(),
+        "decided_pairs_in_order": right[decided].sum(),
     }
 
 
@@ -86,11 +93,16 @@ def fit(seen, rounds=4, step=0.03):
 
 
 if __name__ == "__main__":
+    rows = []
     for name, kernels in (("Unseen", corpus.kernels(fitted=False)), ("Fitted", corpus.kernels(unseen=False))):
         seen = observed(kernels)
         table, held = times(seen), counters_hold(seen)
-        print(f"{name}: counters hold for {sum(held.values())} of {len(held)}, not", [k for k in held if not held[k]])
-        print(pd.DataFrame({gpu: summary(rows) for gpu, rows in table.groupby("gpu")}))
+        print(f"{name}: the counters are off for", [kernel for kernel in held if not held[kernel]])
         print(table[table.error.abs() > 0.35].round(2).to_string(index=False))
+        for gpu, own in table.groupby("gpu"):
+            counted = list(held.values()) if gpu == "H100" else []
+            about = {"set": name, "gpu": gpu, "kernels": own.kernel.nunique()}
+            rows.append({**about, "counted": len(counted), "counters_hold": sum(counted), **summary(own)})
+    pd.DataFrame(rows).round(4).to_csv(MEASURED / "profiler-errors.csv", index=False)
     if "--fit" in sys.argv:
         print(fit(seen))

@@ -92,7 +92,7 @@ def test_nsight_computes_durations(report):
 
 def test_a_profiled_kernel_with_another_grid_does_not_take_the_same_shape():
     log = reader.read(NCU + NCU.replace("(32768,", "(64,"), "add", (2048, 4096))
-    assert [row.variant for row in log.rows].count("scalar_add") == 1 and "size may differ" in log.unread[0].reason
+    assert [row.variant for row in log.rows].count("scalar_add") == 1 and "size may differ" in str(log.unread[0].reason)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def launched(body, grid, block=256):
         ("transpose f32 reads_rows block 32/32", "L2 requests", "through a tile in shared memory"),
     ],
 )
-def test_it_agrees_with_an_h100_and_names_the_cure(name, limit, words):
+def test_it_agrees_with_an_h100_and_names_the_fix(name, limit, words):
     found = bif.profile(CORPUS[name], (3001, 2500))
     counted, timed = (
         pd.read_csv(MEASURED / f"{what}-h100.csv", index_col=["kernel", "shape"]).loc[name, "3001×2500"]
@@ -60,7 +60,7 @@ def test_it_agrees_with_an_h100_and_names_the_cure(name, limit, words):
         "for (int64_t i = top + t; i < min(n, top + 768 * 512); i += 768) y[i] = x[i];\n}",
     ],
 )
-def test_skipped_laps_are_counted(body):
+def test_skipped_iterations_are_counted(body):
     n = 16384 * 16383
     counters = bif.profile(launched(body, 3), (16384, 16383)).counters
     assert [counters[name] for name in COUNTERS[:4]] == pytest.approx([n / 8, n / 8, n / 32, n / 32], rel=0.005)
@@ -114,7 +114,7 @@ def test_the_command_imports_nothing_slow_for_f32(tmp_path):
     assert not {"torch", "pandas", "ml_dtypes"} & {line.split()[-1] for line in run.stderr.splitlines()}
 
 
-def test_a_limit_that_is_not_the_largest_part_says_why_it_is_named():
+def test_a_bottleneck_that_is_not_the_largest_part_says_why_it_is_named():
     scalar, wide = (bif.profile(kernel, (8192, 8192), "H100") for kernel in (bif.add_f32, bif.add_f32x4))
     assert scalar.limit == "latency" and scalar.limits["latency"] < scalar.limits["DRAM bandwidth"]
     assert "leaves it idle" in scalar._repr_html_() and "leaves it idle" not in wide._repr_html_()

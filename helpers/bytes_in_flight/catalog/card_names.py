@@ -46,12 +46,12 @@ _OWNED = re.compile(r"(?:\b(?:my|an?|on|the|gpu|card|geforce)[ :=]{1,3}|[\u4e00-
 
 
 @dataclass(frozen=True)
-class Name:
+class CardName:
     model: frozenset[str]  # Words that make it another card: 4070, ti, super, laptop.
     details: frozenset[str]  # Words that choose among one model's versions: 40gb, pcie.
 
 
-def parse(name: str) -> Name:
+def parse(name: str) -> CardName:
     text = unicodedata.normalize("NFKC", name[:LONGEST]).lower().replace("_", " ")
     for pattern, usual in _RESPELLINGS:
         text = re.sub(pattern, usual, text)
@@ -61,7 +61,7 @@ def parse(name: str) -> Name:
     if "pro" in words and any(word[0] in "bg" and word[-1].isdigit() for word in words):
         words.remove("pro")  # "Blackwell B200" is no RTX PRO.
     details = {word for word in words if _DETAIL.fullmatch(word)}
-    return Name(frozenset(words - details), frozenset(details))
+    return CardName(frozenset(words - details), frozenset(details))
 
 
 def mentions(text: str) -> Iterator[str]:

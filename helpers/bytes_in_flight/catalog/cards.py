@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ..system.errors import InputError
-from ..system.language import later, listed, sentences, tr, translated
+from ..system.language import Listed, Message, Sentences, Words, later, listed, tr
 from . import card_names
 from .architectures import LEFT_BY_ECC, Architecture, architecture, likely_arch
+from .english import literal
 from .results import Gpu, short_name
 
 MIB = 2**20
@@ -41,7 +42,7 @@ class Card:
     arch: int = 0
     achievable: float = 0  # The share of peak that a stream of reads and writes reaches.
     basis: str = "datasheet"  # Or "measured" or "calibrated".
-    assumption: str = field(default="", compare=False)  # Says so, if the name that was given fits other cards too.
+    ambiguity: Words = field(default="", compare=False)  # Says so, if the name that was given fits other cards too.
     memory_gib: float = field(default=0, compare=False)  # Of its largest version, or 0 where that is not known.
 
     def __post_init__(self) -> None:
@@ -55,6 +56,15 @@ class Card:
             raise InputError(
                 tr("A GPU's basis is one of {choices}, not {basis!r}.", choices=listed(_BASES), basis=self.basis)
             )
+
+    @property
+    def shown_name(self) -> Message:
+        """Its name for a sentence. That of a card with no name of its own, such as "your GPU", is translated."""
+        return literal(self.name)
+
+    @property
+    def assumption(self) -> str:
+        return str(self.ambiguity)
 
     @property
     def architecture(self) -> Architecture:
@@ -85,9 +95,9 @@ def _require_between(fact: str, value: Any, most: float) -> None:
         )
 
 
-def caveat(card: Card) -> str:
+def caveat(card: Card) -> Words:
     """What a prediction for this card rests on, and which card an ambiguous name was taken for."""
-    return sentences(card.assumption, tr(_BASES[card.basis], name=translated(card.name)))
+    return Sentences(card.ambiguity, Message(_BASES[card.basis], name=card.shown_name))
 
 
 def _from_row(row: dict[str, str]) -> Card:
@@ -117,9 +127,9 @@ HIGHEST_PEAK = max(card.peak_gb_per_s for card in CARDS)
 
 
 @functools.cache
-def _names() -> dict[Card, card_names.Name]:
+def _names() -> dict[Card, card_names.CardName]:
     return {
-        card: card_names.Name(
+        card: card_names.CardName(
             card_names.parse(card.name).model, card_names.parse(f"{card.name} {row['traits']}").details
         )
         for card, row in zip(CARDS, _ROWS, strict=True)
@@ -175,13 +185,13 @@ def _by_name(given: str) -> Card:
     about = _ROWS[CARDS.index(first)]["traits"]
     return dataclasses.replace(
         first,
-        assumption=tr(
+        ambiguity=Message(
             "{given!r} is taken as the {name} ({about}; {peak:,.0f} GB/s). If yours is another, name it: {others}.",
             given=given,
             name=first.name,
             about=about,
             peak=first.peak_gb_per_s,
-            others=_listed(others),
+            others=Listed(*(card.name for card in others)),
         ),
     )
 

@@ -58,7 +58,7 @@ class Document:
 Block = Words | Heading | Caption | Labelled | Grid | Document
 
 
-def _renderer() -> ModuleType:
+def renderer() -> ModuleType:
     """Python asks a result to show itself, so this is the one import in the package that runs upwards."""
     from ..report import render
 
@@ -76,10 +76,10 @@ class Shown:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return str(_renderer().as_text(self.document()))
+        return str(renderer().as_text(self.document()))
 
     def _repr_html_(self) -> str:
-        return str(_renderer().as_html(self.document()))
+        return str(renderer().as_html(self.document()))
 
     def to_json(self) -> dict[str, Any]:
-        return dict(_renderer().as_json(self.facts()))
+        return dict(renderer().as_json(self.facts()))

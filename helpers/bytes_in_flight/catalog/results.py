@@ -4,42 +4,46 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..system.language import later, tr
+from ..system.language import Words, later, tr
 from .document import Caption, Document, Shown, Tone
-from .provenance import ESTIMATED, shown_source
+from .provenance import Provenance, SourceKind, provenance_of
 from .registry import Shape
 
 Row = dict[str, Any]
 SMALLEST_DIFFERENCE = 0.02  # Below this, two timings are a tie however steady they are.
 UNKNOWN_NOISE = 0.03  # The margin for timings that come with no spread, as in a pasted log.
 MODEL_ERROR = 0.15  # Two estimates closer than this may be in either order. docs/profiler.md has the evidence.
-ESTIMATE = later("ESTIMATE")  # The source of every estimated figure begins with this.
 ESTIMATE_SUFFIX = later(" (estimate)")  # After a name that stands among measured ones.
-ESTIMATE_FRAME = "border-left:4px dashed #E69F00;padding:2px 10px"
 
 
 def estimate_label(card: str) -> str:
-    """A `source` value, and so English. `shown_source` displays it."""
-    return ESTIMATED.format(gpu=card)
+    """The `source` value of an estimate for this card."""
+    return Provenance(SourceKind.ESTIMATED, card).label
 
 
 def compare(speedup: float, noise: float, is_estimate: bool = False) -> str:
     """Say "faster", "slower", "tie" or "undecided". `noise` is the two timings' spreads, added."""
-    if is_estimate:
-        return compare(speedup, MODEL_ERROR).replace("tie", later("undecided"))
-    margin = 1 + max(SMALLEST_DIFFERENCE, noise)
-    return later("faster") if speedup > margin else later("slower") if speedup < 1 / margin else later("tie")
+    margin = 1 + (MODEL_ERROR if is_estimate else max(SMALLEST_DIFFERENCE, noise))
+    if speedup > margin:
+        return later("faster")
+    if speedup < 1 / margin:
+        return later("slower")
+    return later("undecided") if is_estimate else later("tie")
 
 
 @dataclass(frozen=True, repr=False)
 class Note(Shown):
     """Text for the learner. It is never treated as markup. `source` says where its figures come from."""
 
-    text: str
+    words: Words
     source: str = ""
 
+    @property
+    def text(self) -> str:
+        return str(self.words)
+
     def document(self) -> Document:
-        return Document([self.text, Caption(shown_source(self.source))], Tone.NOTE)
+        return Document([self.words, Caption(provenance_of(self.source))], Tone.NOTE)
 
 
 class Skipped(Note):
@@ -91,7 +95,7 @@ class Gpu:
             name=self.name,
             sms=self.sms,
             threads=self.threads_per_sm,
-            l2=self.l2_bytes / 1000000.0,
+            l2=self.l2_bytes / 1e6,
             peak=self.peak_gb_per_s,
             ceiling=self.ceiling_gb_per_s,
         )

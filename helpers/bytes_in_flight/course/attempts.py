@@ -14,17 +14,15 @@ from ..speed.benchmarks import benchmark, rates
 from ..speed.estimate.estimator import Estimator
 from ..speed.estimate.measures import Counter
 from ..system.errors import InputError, NeedsGPU
-from ..system.language import later, sentences, tr
+from ..system.language import Message, sentences, tr
 from .exercises import EXERCISES, KernelExercise
-from .worded import WordedTable
 
-_MET = later("{met} of {goals}")
 # By exercise and GPU, then by the kernel's identity. They last as long as Python does, so that a notebook which is
 # run from the top always prints the same.
 _made: dict[tuple[str, str], dict[str, Row]] = {}
 
 
-def _torchs(exercise: KernelExercise) -> Kernel | TorchKernel:
+def _torch_kernel(exercise: KernelExercise) -> Kernel | TorchKernel:
     return course_kernels.kernel(exercise.op, f"{exercise.dtype}_torch")
 
 
@@ -37,7 +35,7 @@ def time_torch() -> None:
     """`bif record` calls this, so that a replay has torch's time for every speed exercise."""
     for exercise in EXERCISES.values():
         if isinstance(exercise, KernelExercise) and exercise.goals:
-            _timed(_torchs(exercise), exercise)
+            _timed(_torch_kernel(exercise), exercise)
 
 
 def _own_time(kernel: Kernel, exercise: KernelExercise, estimator: Estimator, counter: Counter) -> tuple[Row, str]:
@@ -60,10 +58,10 @@ def add(
     gpu, goals = backend.current().gpu, len(exercise.goals)
     own, note = _own_time(kernel, exercise, estimator, counter)
     earlier = _made.setdefault((name, gpu.name), {})
-    earlier[kernel.identity] = {"goals": _MET.format(met=met, goals=goals), **own}
+    earlier[kernel.identity] = {"goals": Message("{met} of {goals}", met=met, goals=goals), **own}
     rows = [{"attempt": str(number), **row} for number, row in enumerate(earlier.values(), 1)]
     with contextlib.suppress(NeedsGPU, InputError):
-        rows.append({"attempt": "torch", "goals": "", **_timed(_torchs(exercise), exercise)})
+        rows.append({"attempt": "torch", "goals": "", **_timed(_torch_kernel(exercise), exercise)})
     has_torch = rows[-1]["attempt"] == "torch"
     if not has_torch:
         note = sentences(note, tr("There is no time for torch at this shape on the {gpu}.", gpu=gpu.short_name))
@@ -72,5 +70,4 @@ def add(
         row |= {"shape": shape_name(exercise.shape), "of_ceiling": rates(moved, row["us"], gpu)["of_ceiling"]}
         if has_torch:
             row["against torch"] = f"{rows[-1]['us'] / row['us']:.2f}×"
-    wording = {_MET.format(met=n, goals=goals): tr(_MET, met=n, goals=goals) for n in range(goals + 1)}
-    return WordedTable.of_mixed(rows).worded(wording), note
+    return Table.of_mixed(rows), note

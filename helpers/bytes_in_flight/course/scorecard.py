@@ -6,9 +6,8 @@ from pathlib import Path
 
 from ..catalog.table import Table
 from ..system import files
-from ..system.language import later, tr
+from ..system.language import Message, tr
 from .exercises import EXERCISES, KernelExercise
-from .worded import WordedTable
 
 FORMAT = 1
 
@@ -39,20 +38,18 @@ def keep(name: str, passed: bool, goals: int = 0) -> str:
     return ""
 
 
+def _result(passed: bool, met: int, goals: int) -> Message:
+    if passed:
+        return Message("✓ passed")
+    return Message("{met} of {goals} goals", met=met, goals=goals) if met else Message("not yet")
+
+
 def exercises() -> Table:
     """Every exercise of the course, and which of them you have passed with `check_answer`."""
-    rows, wording = [], {}
-
-    def worded(template: str, **values: int) -> str:
-        wording[english := template.format(**values)] = tr(template, **values)
-        return english
-
+    rows = []
     for name, exercise in EXERCISES.items():
-        passed, met = _best(name)
         goals = len(exercise.goals) if isinstance(exercise, KernelExercise) else 0
-        status = later("✓ passed") if passed else later("{met} of {goals} goals") if met else later("not yet")
-        result = worded(status, met=met, goals=goals)
-        rows.append({"lesson": exercise.lesson, "exercise": name, "task": worded(exercise.task), "result": result})
+        result = _result(*_best(name), goals)
+        rows.append({"lesson": exercise.lesson, "exercise": name, "task": Message(exercise.task), "result": result})
     count = sum(_best(name)[0] for name in EXERCISES)
-    caption = worded(later("You have passed {count} of {total}."), count=count, total=len(rows))
-    return WordedTable.of(rows, caption).worded(wording)
+    return Table.of(rows, Message("You have passed {count} of {total}.", count=count, total=len(rows)))

@@ -1,4 +1,4 @@
-"""Decide what limits each row of a log. A log reuses its arrays, so small ones are served from L2."""
+"""Infer the bottleneck of each row of a log. A log reuses its arrays, so small ones are served from L2."""
 
 import collections
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from ..catalog.cards import HIGHEST_PEAK, LARGEST_L2_BYTES, Card
 from ..catalog.registry import DTYPES, VARIANTS, Op
 from ..catalog.results import UNKNOWN_NOISE, compare
 from ..speed import model
-from ..system.language import later
+from ..speed.bottlenecks import Bottleneck
 from .reader import LogRow
 
 _DRAM_SHARE = 0.68  # Of peak. A saturated GDDR card gives 70 to 90%.
@@ -21,15 +21,19 @@ _L2_OVER_DRAM = 12  # No L2 is this many times faster than its DRAM.
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedRow:
     row: LogRow
     bytes_moved: int
     gb_per_s: float
-    limit: str
+    bottleneck: Bottleneck
     beyond_dram: bool  # Faster than DRAM could have delivered it.
     impossible: bool  # And L2 cannot explain it either.
     versus_scalar: str  # "faster", "tie" or "slower" than f32 or f16 on the same shape, if that is in the log.
     speedup: float | None
+
+    @property
+    def limit(self) -> str:
+        return self.bottleneck.in_table
 
 
 class Evidence:
@@ -56,7 +60,10 @@ class Evidence:
         return self.op.bytes_moved(DTYPES[row.dtype], row.shape)
 
     def _dram_rate_from_the_log(self) -> float | None:
-        """The largest arrays show it, if the rate falls off a cliff, or several kernels tie beyond any L2."""
+        """DRAM's rate, taken from the largest arrays if the log shows that those left the cache.
+
+        It does if smaller arrays were much faster, or if several kernels tie on arrays too large for any L2.
+        """
         largest = max(self.best_rate)
         rate, times = self.best_rate[largest], self.by_size[largest].values()
         faster = [size for (size, _), other in self.best_rate.items() if rate < _CLIFF * other]
@@ -66,53 +73,62 @@ class Evidence:
         self.cached_bytes = max(faster, default=0)
         return rate
 
-    def _limit(self, row: LogRow, rate: float, beyond_dram: bool) -> str:
+    def _bottleneck(self, row: LogRow, rate: float, beyond_dram: bool) -> Bottleneck:
         moved, card = self.moved(row), self.card
         times = self.by_size[moved, row.dtype]
         twice = self.by_size.get((2 * moved, row.dtype), {}).get(row.variant)
         behind = row.ms / min(times.values())
         if not row.is_torch and self.by_shape[row.shape, row.dtype, row.variant] > _CLEARLY * times[row.variant]:
-            return "blocks"  # The same kernel moved as many bytes sooner in another shape.
+            return Bottleneck.BLOCK_LAUNCHES  # The same kernel moved as many bytes sooner in another shape.
         if row.ms < _LAUNCH_MS and twice and twice < 1.45 * times[row.variant]:
-            return "launch"  # Twice the data takes nowhere near twice as long.
+            return Bottleneck.LAUNCH_OVERHEAD  # Twice the data takes nowhere near twice as long.
         if beyond_dram:
-            return later("l2")
+            return Bottleneck.L2
         if row.is_torch and behind > _CLEARLY:
-            return "unknown"
+            return Bottleneck.UNKNOWN
         floor = _DRAM_SHARE * card.peak_gb_per_s if card else _NEAR * (self.dram_rate or float("inf"))
         # Arrays that fit may or may not have come from L2. With half of it to spare, DRAM is not to be assumed either.
         may_be_cached = not row.is_cold and moved <= self.cached_bytes / (2 if card else 1)
         if may_be_cached or (rate < floor and behind < _CLEARLY and row.ms < _LAUNCH_MS):
             if row.ms < min(_LAUNCH_MS, 1.5 * self.fastest_ms) and rate < floor:
-                return "launch"
-            return "unknown"
+                return Bottleneck.LAUNCH_OVERHEAD
+            return Bottleneck.UNKNOWN
         variant = VARIANTS.get(row.variant)
         predicted = (
-            model.predict(card, self.op, variant, row.n).limit if card and variant and self.op.elementwise else None
+            model.predict(card, self.op, variant, row.n).bottleneck
+            if card and variant and self.op.elementwise
+            else None
         )
         wider_wins = variant is not None and variant.access_bytes < 16 and behind > model.NOTICEABLE
-        if predicted in ("blocks", "compute", "in_flight") and (wider_wins or rate < floor):
+        if predicted in (Bottleneck.BLOCK_LAUNCHES, Bottleneck.INSTRUCTIONS, Bottleneck.LATENCY) and (
+            wider_wins or rate < floor
+        ):
             return predicted
         if wider_wins and variant and variant.per_thread < 8 and self.best_rate[moved, row.dtype] >= floor:
-            return "in_flight"
-        return "dram" if rate >= floor else "unknown"
+            return Bottleneck.LATENCY
+        return Bottleneck.DRAM if rate >= floor else Bottleneck.UNKNOWN
 
-    def judge(self, row: LogRow) -> Judged:
+    def _fastest_dram_rate(self) -> float:
+        if self.card:
+            return self.card.peak_gb_per_s
+        return _CLEARLY * self.dram_rate if self.dram_rate else HIGHEST_PEAK
+
+    def judge(self, row: LogRow) -> JudgedRow:
         moved, card = self.moved(row), self.card
         rate = moved / row.ms / 1e6
-        most = card.peak_gb_per_s if card else _CLEARLY * self.dram_rate if self.dram_rate else HIGHEST_PEAK
+        most = self._fastest_dram_rate()
         l2_bytes = card.l2_bytes if card else LARGEST_L2_BYTES
         # At best, a full L2 spares DRAM that many bytes.
         uncached = 1 if moved > _L2_REACH * l2_bytes else 1 - l2_bytes / moved
         impossible = rate * uncached > (most if card else HIGHEST_PEAK) or rate > _L2_OVER_DRAM * most
-        limit = "unknown" if impossible else self._limit(row, rate, rate > most)
+        bottleneck = Bottleneck.UNKNOWN if impossible else self._bottleneck(row, rate, rate > most)
         scalar = self.scalar_ms.get((row.shape, row.dtype)) if row.variant != row.dtype else None
         speedup = scalar / row.ms if scalar else None
-        return Judged(
+        return JudgedRow(
             row,
             moved,
             rate,
-            limit,
+            bottleneck,
             rate > most,
             impossible,
             compare(speedup, UNKNOWN_NOISE) if speedup else "",

@@ -1,19 +1,22 @@
 """Logs and predictions, for notebooks."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from ..catalog import cards
+from ..catalog.document import Document, Shown
+from ..catalog.provenance import Provenance, SourceKind
 from ..catalog.registry import BLOCK, DTYPES, VARIANTS, as_shape, find_op, find_variant, shape_name, whole_number
 from ..catalog.results import UNKNOWN_NOISE, Note, compare
-from ..catalog.table import Table, require_columns, source_of
+from ..catalog.table import Table, require_columns, sources_by_row
 from ..logs import answer, reader
 from ..speed import backend, model
 from ..system import files
 from ..system.errors import InputError, unknown
-from ..system.language import later, sentences, tr
+from ..system.language import later, tr
 from .plots import plot
 from .style import Picture
 
@@ -22,7 +25,6 @@ PUBLISHED = {
     "add_rtx2080ti": ("RTX 2080 Ti", "issue 361"),
     **{f"{op}_ada": (None, f"kernels/{op}/README.md") for op in ("relu", "hardswish", "elu")},
 }
-PREDICTED = "Predicted by the course's model, not measured"
 
 
 def _against(row: reader.LogRow, baseline: reader.LogRow) -> dict[str, Any]:
@@ -30,10 +32,10 @@ def _against(row: reader.LogRow, baseline: reader.LogRow) -> dict[str, Any]:
     return {"speedup": speedup, "verdict": "baseline" if row is baseline else compare(speedup, UNKNOWN_NOISE)}
 
 
-class Explanation:
+class Explanation(Shown):
     """`table` has every row, `verdict` the answer in words, and `picture` the plot."""
 
-    def __init__(self, found: answer.Answer, source: str) -> None:
+    def __init__(self, found: answer.ExplainedLog, source: Provenance) -> None:
         card = found.card
         baselines: dict[object, reader.LogRow] = {}  # The scalar kernel, or else the first row.
         for one in sorted(found.rows, key=lambda one: one.row.variant != one.row.dtype):
@@ -51,15 +53,15 @@ class Explanation:
             | {"limit": one.limit}
             for one in found.rows
         ]
-        self.table, self.verdict = Table.of(rows, source), Note(found.verdict, source)
+        self.table, self.verdict = Table.of(rows, source), Note(found.findings, source.label)
 
     @property
     def picture(self) -> Picture:
         several = self.table["mb"].nunique() > 2 or self.table["variant"].duplicated().any()
         return plot(self.table, x="mb" if several else "variant", panels="dtype" if several else None)
 
-    def __repr__(self) -> str:
-        return repr(self.verdict)
+    def document(self) -> Document:
+        return self.verdict.document()
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -83,7 +85,7 @@ def explain(
     elif len(log) > reader.LARGEST_MB * 10**6:
         raise InputError(tr("The text is over {mb} MB. Give only the benchmark's output.", mb=reader.LARGEST_MB))
     found = answer.explain(log, op, gpu, shape, dtype)
-    return Explanation(found, f"From your log, on {found.card.name if found.card else 'an unnamed GPU'}")
+    return Explanation(found, Provenance(SourceKind.LOG, found.card.name if found.card else ""))
 
 
 def published(name: str) -> Explanation:
@@ -93,14 +95,16 @@ def published(name: str) -> Explanation:
     figures = pd.read_csv(files.PACKAGE / "logs" / "published.csv").query("log == @name")
     text = "\n".join(f"S={r.rows}, K={r.cols}\nout_{r.variant}: time:{r.ms}ms" for r in figures.itertuples())
     gpu, place = PUBLISHED[name]
-    source = f"Published by LeetCUDA ({place}), on {f'an {gpu}' if gpu else 'an unnamed Ada GPU'}; warm cache"
+    source = Provenance(SourceKind.PUBLISHED, gpu or "", place=place)
     return Explanation(answer.explain(text, figures["op"].iloc[0], gpu), source)
 
 
 def _beside_measurements(results: pd.DataFrame) -> Table:
     require_columns(results, "op", "variant", "shape", "us")
     rows = []
-    for row in results[results["variant"].isin(VARIANTS)].to_dict("records"):
+    for row, source in zip(results.to_dict("records"), sources_by_row(results), strict=True):
+        if row["variant"] not in VARIANTS:
+            continue
         if row.get("mode", "cold") != "cold" or row.get("memory", "dram") != "dram":
             raise InputError(tr("The model predicts cold runs from DRAM. Benchmark with the default mode."))
         here = backend.current().gpu
@@ -109,12 +113,13 @@ def _beside_measurements(results: pd.DataFrame) -> Table:
         guess = model.predict(
             card, find_op(row["op"]), VARIANTS[row["variant"]], s * k, block, row.get("blocks_per_sm")
         )
-        rows.append(row | {"predicted_us": guess.us, "limit": guess.limit, "error": guess.us / row["us"] - 1})
-    return Table.of(rows, f"{source_of(results)}; predictions by the course's model")
+        row |= {"predicted_us": guess.us, "limit": guess.bottleneck.in_table, "error": guess.us / row["us"] - 1}
+        rows.append(row | {"source": dataclasses.replace(source, has_predictions=True)})
+    return Table.of_mixed(rows)
 
 
 def predict(gpu: Any, op: str = "add", variant: Any = "f32", shape: Any = (4096, 4096), block: int = BLOCK) -> Table:
-    """Predict a cold run's time and limit. `gpu` is a name or a dict of facts; it and `variant` may be lists.
+    """Predict a cold run's time and bottleneck. `gpu` is a name or a dict of facts; it and `variant` may be lists.
 
     Given a table from `benchmark` in place of `gpu`, it adds the prediction and its error to each row.
     """
@@ -140,7 +145,9 @@ def predict(gpu: Any, op: str = "add", variant: Any = "f32", shape: Any = (4096,
                 "us": guess.us,
             }
             speedup = first.setdefault(kind.dtype, guess.us) / guess.us
-            rows.append(row | {"gb_per_s": rate, "speedup": speedup, "limit": guess.limit, "basis": card.basis})
+            rows.append(
+                row | {"gb_per_s": rate, "speedup": speedup, "limit": guess.bottleneck.in_table, "basis": card.basis}
+            )
     if len(set(chosen)) == 1:
-        return Table.of(rows, f"{PREDICTED}, for {chosen[0].name}. {cards.caveat(chosen[0])}".rstrip(".。"))
-    return Table.of(rows, sentences(f"{PREDICTED}.", *(card.assumption for card in chosen)).rstrip(".。"))
+        return Table.of(rows, Provenance(SourceKind.PREDICTED, chosen[0].name, notes=(cards.caveat(chosen[0]),)))
+    return Table.of(rows, Provenance(SourceKind.PREDICTED, notes=tuple(card.ambiguity for card in chosen)))

@@ -47,6 +47,6 @@ def of_value(value: object, column: str | None) -> str:
     """Any other name, such as a kernel's, is left alone."""
     name = str(value).removesuffix(ESTIMATE_SUFFIX)
     suffix = "" if name == str(value) else translated(ESTIMATE_SUFFIX)
-    if (column, name) == ("memory", "dram"):  # As a limit, the same word means its bandwidth.
+    if (column, name) == ("memory", "dram"):  # As a bottleneck, the same word means its bandwidth.
         return (name if current() == ENGLISH else tr("DRAM")) + suffix
     return (translated(name) if name in _OF_LESSONS or column in _IN_THE_COURSES_WORDS else name) + suffix

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..catalog.provenance import Provenance, SourceKind
 from ..catalog.table import Table
 from ..compiler import machine_code
 from ..compiler.build import Build
@@ -99,4 +100,4 @@ def memory_instructions(programs: Any, arch: int | None = None) -> Table:
         for name, is_load in (("loads", True), ("stores", False)):
             row[name] = ", ".join(f"{n} × {bits}-bit" for (load, bits), n in widths if load == is_load)
         rows.append(row)
-    return Table.of(rows, f"Read from the machine code for sm_{builds[0].arch}" if codes else "")
+    return Table.of(rows, Provenance(SourceKind.MACHINE_CODE, str(builds[0].arch)) if codes else "")

@@ -8,9 +8,17 @@ import pandas as pd
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from ..catalog.provenance import shown_source
-from ..catalog.results import ESTIMATE, MODEL_ERROR, SMALLEST_DIFFERENCE
-from ..catalog.table import captioned, estimated, format_value, require_columns, source_of, told_apart
+from ..catalog.provenance import ESTIMATE
+from ..catalog.results import MODEL_ERROR, SMALLEST_DIFFERENCE
+from ..catalog.table import (
+    captioned,
+    estimated,
+    format_value,
+    require_columns,
+    source_of,
+    with_estimates_named,
+    with_setting,
+)
 from ..compiler.parse.source import digest
 from ..system.errors import InputError
 from ..system.language import ENGLISH, current, listed, tr, translated
@@ -31,7 +39,9 @@ def _draw_lines(axes: Axes, rows: pd.DataFrame, x: str, y: str, by: str, colours
         own = rows[rows[by] == name].sort_values(x)
         if len(own):
             marker = style.MARKERS[position % len(style.MARKERS)]
-            line = "" if own[x].duplicated().any() else "--" if own["is_estimate"].any() else "-"
+            line = "--" if own["is_estimate"].any() else "-"
+            if own[x].duplicated().any():  # A line through several points at one x would zigzag.
+                line = ""
             fill = "white" if own["is_estimate"].any() else colour
             size = 4 if position else 6.5  # The first still shows when another lies on top of it.
             axes.plot(own[x], own[y], color=colour, marker=marker, mfc=fill, ms=size, linestyle=line, label=name)
@@ -75,7 +85,7 @@ def _draw_bars(
 
 
 def _draw_own_ceilings(axes: Axes, rows: pd.DataFrame, groups: list[Any]) -> None:
-    """Each GPU can reach another share of its peak."""
+    """Draw each GPU's ceiling over its bars, since each can reach a different share of its peak."""
     ceilings = (rows["of_peak"] / rows["of_ceiling"]).groupby(rows["gpu"]).median().dropna()
     places = np.array([groups.index(name) for name in ceilings.index])
     look: Any = {"color": style.INK, "linestyle": "--", "linewidth": 1, "label": tr("the card's own ceiling")}
@@ -110,14 +120,14 @@ def _default_title(frame: pd.DataFrame, x: str, y: str) -> str:
             names = [name for name in names if name in same]
         if len(names) > 1:
             with contextlib.suppress(InputError):  # They never met on equal terms.
-                return verdicts.headline(frame, names[-1], names[0])
+                return str(verdicts.headline(frame, names[-1], names[0]))
     return tr(
         "{y} by {x}", y=labels.of_column(y), x=x.replace("_", " ") if current() == ENGLISH else labels.of_column(x)
     )
 
 
 def _flagged(title: str, is_estimate: pd.Series) -> str:
-    """A title that was taken from a verdict has its flag already."""
+    """Mark the title of a figure with estimates, unless its author has, for example by quoting a verdict."""
     if not is_estimate.any() or title.startswith((ESTIMATE, translated(ESTIMATE))):
         return title
     return tr("ESTIMATE: {title}" if is_estimate.all() else "{title}, with some ESTIMATES", title=title)
@@ -126,13 +136,13 @@ def _flagged(title: str, is_estimate: pd.Series) -> str:
 def _footer(frame: pd.DataFrame, source: str, y: str, has_lines: bool) -> str:
     constant = (name for name in ("op", "shape", "mode") if name in frame and frame[name].nunique(dropna=False) == 1)
     setting = listed(labels.of_value(frame[name].iloc[0], name) for name in constant)
-    text = tr("{source}. {setting}", source=source, setting=setting) if source and setting else source or setting
+    text = str(with_setting(source, setting))
     if not _half_spread(frame, y).any():
         return text
     return tr(
-        "{about}. Bands: the middle half of the timings."
+        "{about}. Bands: the interquartile range of the timings."
         if has_lines
-        else "{about}. Whiskers: the middle half of the timings.",
+        else "{about}. Whiskers: the interquartile range of the timings.",
         about=text,
     )
 
@@ -146,7 +156,7 @@ def _description(title: str, x: str, y: str, source: str) -> str:
 
 
 def _with_launches_named(frame: pd.DataFrame, x: str, by: str, panels: str | None) -> pd.DataFrame:
-    """One kernel with several launches is several series."""
+    """Make a series of each launch of one kernel, by adding its block size or its blocks per SM to its name."""
     keys = [name for name in dict.fromkeys((x, by, panels)) if name]
     for extra in ("block", "blocks_per_sm"):
         if by == "variant" and extra in frame and extra not in keys and frame.duplicated(keys).any():
@@ -180,7 +190,7 @@ def plot(
         raise InputError(tr("There is nothing to plot. Give a table with rows, as bif.benchmark returns."))
     x = x or ("shape" if "shape" in results and results["shape"].nunique() > 1 else by)
     require_columns(results, x, y, by, panels)
-    frame = pd.DataFrame(told_apart(results, by)).assign(is_estimate=estimated(results))
+    frame = pd.DataFrame(with_estimates_named(results, by)).assign(is_estimate=estimated(results))
     frame = frame.dropna(subset=[x, y]).infer_objects().astype({by: str})
     if frame.empty or not pd.api.types.is_numeric_dtype(frame[y]):
         raise InputError(tr("Column {y!r} has no numbers to plot against {x!r}. Try y='us'.", x=x, y=y))
@@ -192,7 +202,7 @@ def plot(
     numeric = pd.api.types.is_numeric_dtype(frame[x])
     stacked = len(parts) > 1 and not numeric and frame[x].nunique() * len(parts) > 9
     title = _flagged(title or _default_title(frame, x, y), frame["is_estimate"])
-    source = shown_source(source_of(results))
+    source = str(source_of(results))
     footer = _footer(frame, source, y, numeric)
     colours = style.colours(frame[by].unique())
 

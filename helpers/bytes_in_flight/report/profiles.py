@@ -1,63 +1,51 @@
 """A kernel's source with each line's costs beside it, its estimated time, and what to try."""
 
 import dataclasses
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import wcwidth
-
 from ..catalog.cards import Card, caveat, find_card
-from ..catalog.provenance import shown_source
+from ..catalog.document import Block, Caption, Document, Grid, Heading, Labelled, Shown, Tone
+from ..catalog.provenance import Provenance, SourceKind
 from ..catalog.registry import SECTOR_BYTES, Shape, as_shape, shape_name
-from ..catalog.results import ESTIMATE_FRAME, estimate_label
 from ..compiler.recipe import Recipe
+from ..speed.bottlenecks import Bottleneck
 from ..speed.estimate import lines
 from ..speed.estimate.estimator import Estimate, Estimator
 from ..speed.estimate.lines import Costs
 from ..system.errors import InputError
-from ..system.language import later, listed, sentences, tr, translated
-from . import wrapping
+from ..system.language import Listed, Message, Sentences, Words, tr
 
-_LIMITS = {
-    "DRAM bandwidth": later("moving the bytes to and from DRAM"),
-    "latency": later("blocks waiting on their own loads, barriers and results"),
-    "L2 requests": later("L2 serving lines and parts of lines"),
-    "L1 and shared memory": later("passes through an SM's banks"),
-    "instructions": later("an SM's schedulers and arithmetic"),
-    "block launches": later("starting the blocks"),
-    "atomics": later("atomics taking turns at one address"),
-    "launch overhead": later("starting and ending a kernel"),
-}
 _HEADINGS = (
-    later("instructions"),
-    later("sectors loaded (used)"),
-    later("stored (used)"),
-    later("bank conflicts"),
-    later("loads in flight"),
+    Message("instructions"),
+    Message("sectors loaded (used)"),
+    Message("stored (used)"),
+    Message("bank conflicts"),
+    Message("loads in flight"),
+    Message("line"),
+    "",
 )
-_WIDTH = 100
-_INDENT = 11
 
 
 def _short(count: float) -> str:
+    """A count in three figures, as in "1.05M". Zero is left blank."""
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if count >= size * 0.9995:
             return f"{count / size:.3g}{letter}"
     return f"{count:.0f}" if count else ""
 
 
-def _cells(costs: Costs) -> list[str]:
+def _cells(costs: Costs) -> list[Words]:
     traffic = ((costs.load_sectors, costs.load_bytes_used), (costs.store_sectors, costs.store_bytes_used))
     sectors = (f"{_short(count)} ({used / count / SECTOR_BYTES:.0%})" if count else "" for count, used in traffic)
     uses_banks = costs.shared_load_wavefronts or costs.shared_store_wavefronts
-    conflicts = _short(costs.bank_conflicts) or (tr("none") if uses_banks else "")
+    conflicts = _short(costs.bank_conflicts) or (Message("none") if uses_banks else "")
     return [_short(costs.instructions), *sectors, conflicts, _short(costs.loads_in_flight)]
 
 
 @dataclass(frozen=True, repr=False)
-class Profile:
+class Profile(Shown):
     """Its public attributes are the keys of `to_json()`."""
 
     _kernel: Recipe
@@ -72,18 +60,27 @@ class Profile:
         return float(f"{self._estimate.us:.4g}")
 
     @property
-    def limit(self) -> str:
-        return self._estimate.timings[self._estimate.slowest].limit
+    def _bottleneck(self) -> Bottleneck:
+        return self._estimate.timings[self._estimate.slowest].bottleneck
 
     @property
-    def limits(self) -> dict[str, float]:
-        own = [timing.limits for timing in self._estimate.timings]
-        totals = {name: float(f"{sum(one[name] for one in own):.4g}") for name in _LIMITS}
+    def _parts(self) -> dict[Bottleneck, float]:
+        """The µs that each bottleneck would take alone, summed over the launches, with the largest first."""
+        timings, known = self._estimate.timings, [one for one in Bottleneck if one.in_profile]
+        totals = {one: float(f"{sum(timing.parts[one] for timing in timings):.4g}") for one in known}
         return dict(sorted(totals.items(), key=lambda pair: -pair[1]))
 
     @property
+    def limit(self) -> str:
+        return self._bottleneck.in_profile
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return {bottleneck.in_profile: us for bottleneck, us in self._parts.items()}
+
+    @property
     def advice(self) -> str:
-        return self._estimate.advice
+        return str(self._estimate.advice)
 
     @property
     def occupancy(self) -> dict[str, Any]:
@@ -105,116 +102,97 @@ class Profile:
         own = self._kernel.source.text.expandtabs(4).splitlines()
         return own + [""] * (max(filter(None, self._estimate.lines), default=0) - len(own))
 
-    def to_json(self) -> dict[str, Any]:
+    def facts(self) -> dict[str, Any]:
         about = {"kernel": self._kernel.name, "gpu": self._card.name, "shape": list(self._shape)}
         keys = ("label", "us", "limit", "limits", "advice", "occupancy", "counters", "lines", "warning")
         return about | {key: getattr(self, key) for key in keys}
 
-    def _rows(self) -> Iterator[tuple[list[str], str]]:
+    def _rows(self) -> Iterator[list[Words]]:
         """The lines that cost something, and those between them, unless the gap is long."""
         text, costs = self._text, self._estimate.lines
         numbers = sorted(filter(None, costs))
         shown = {near for n in numbers for near in range(n - 2, n + 3) if numbers[0] <= near <= numbers[-1]}
         for number in sorted(shown & set(range(1, len(text) + 1))):
             if number - 1 not in shown and number != numbers[0]:
-                yield [""] * (len(_HEADINGS) + 1), "..."
-            yield [*_cells(costs.get(number, Costs())), str(number)], text[number - 1].rstrip()[:160]
+                yield [*_cells(Costs()), "", "..."]
+            yield [*_cells(costs.get(number, Costs())), str(number), text[number - 1].rstrip()[:160]]
         if None in costs and any(cells := _cells(costs[None])):
-            yield [*cells, ""], tr("(in headers, or added by the compiler)")
+            yield [*cells, "", Message("(in headers, or added by the compiler)")]
 
-    def _table(self) -> list[list[str]]:
-        rows = [[*map(translated, _HEADINGS), tr("line"), ""], *([*cells, text] for cells, text in self._rows())]
-        kept = [at for at in range(len(rows[0])) if any(row[at] for row in rows[1:])]
-        return [[row[at] for at in kept] for row in rows]
+    def _listing(self) -> Grid:
+        rows = list(self._rows())
+        used = [at for at in range(len(_HEADINGS)) if any(row[at] for row in rows)]
+        return Grid([_HEADINGS[at] for at in used], [[row[at] for at in used] for row in rows], ends_in_code=True)
 
-    def _findings(self) -> Iterator[tuple[str, str]]:
-        kernel, card, estimate = self._kernel, self._card, self._estimate
-        rate = kernel.op.bytes_moved(kernel.dtype, self._shape) / estimate.us / 1e3
-        if self.warning:
-            yield tr("Warning:"), self.warning
-        time = tr(
+    def _time(self) -> Words:
+        rate = self._kernel.op.bytes_moved(self._kernel.dtype, self._shape) / self._estimate.us / 1e3
+        return Message(
             "about {us:,.15g} µs, which is {rate:,.0f} GB/s and {share:.0%} of the {card}'s peak.",
-            us=float(f"{estimate.us:.3g}"),
+            us=float(f"{self._estimate.us:.3g}"),
             rate=rate,
-            share=rate / card.peak_gb_per_s,
-            card=translated(card.name),
+            share=rate / self._card.peak_gb_per_s,
+            card=self._card.shown_name,
         )
-        yield tr("Time:"), time
-        others = [f"{translated(name)} {us:,.{int(us < 100)}f} µs" for name, us in self.limits.items()]
-        is_behind_dram = next(iter(self.limits)) == "DRAM bandwidth" != self.limit
-        why = tr("DRAM is the largest part, but this is what leaves it idle.") if is_behind_dram else ""
+
+    def _why(self) -> Words:
+        estimate, bottleneck = self._estimate, self._bottleneck
+        named = Message("{limit}: {meaning}.", limit=bottleneck.profile_name, meaning=bottleneck.meaning)
         if len(estimate.timings) > 1:
-            why = tr(
-                "That is in {name}, the slowest launch.", name=estimate.observation.launches[estimate.slowest].name
-            )
-        limit = tr("{limit}: {meaning}.", limit=translated(self.limit), meaning=translated(_LIMITS[self.limit]))
-        yield tr("Limit:"), sentences(limit, why)
-        parts = tr(
-            "{parts}. They overlap, but not fully, so the time is more than the largest.", parts=listed(others[:3])
+            slowest = estimate.observation.launches[estimate.slowest]
+            return Sentences(named, Message("That is in {name}, the slowest launch.", name=slowest.name))
+        if next(iter(self._parts)) is Bottleneck.DRAM and bottleneck is not Bottleneck.DRAM:
+            return Sentences(named, Message("DRAM is the largest part, but this is what leaves it idle."))
+        return named
+
+    def _largest_parts(self) -> Words:
+        parts = [
+            Message("{name} {us} µs", name=bottleneck.profile_name, us=f"{us:,.1f}" if us < 100 else f"{us:,.0f}")
+            for bottleneck, us in self._parts.items()
+        ]
+        return Message(
+            "{parts}. They overlap, but not fully, so the time is more than the largest.", parts=Listed(*parts[:3])
         )
-        yield tr("Parts:"), parts
-        launches = {
-            (one.name, one.launch): own
-            for one, own in zip(estimate.observation.launches, estimate.timings, strict=True)
-        }
-        for (name, launch), timing in launches.items():
-            held = timing.occupancy
-            occupancy = tr(
+
+    def _occupancies(self) -> Iterator[Words]:
+        """A sentence for each distinct launch."""
+        pairs = zip(self._estimate.observation.launches, self._estimate.timings, strict=True)
+        for launch, held in {f"{seen.name}{seen.launch}": timing.occupancy for seen, timing in pairs}.items():
+            yield Message(
                 "{share:.0%}, limited by {limit}. {launch} has {blocks} on an SM, with {registers} registers a thread "
                 "and {shared:,} bytes of shared memory a block.",
                 share=held.share,
-                limit=translated(held.limit),
-                launch=f"{name}{launch}",
-                blocks=tr("1 block" if held.blocks == 1 else "{n} blocks", n=held.blocks),
+                limit=Message(held.limit),
+                launch=launch,
+                blocks=Message("1 block" if held.blocks == 1 else "{n} blocks", n=held.blocks),
                 registers=held.registers,
                 shared=held.shared_bytes,
             )
-            yield tr("Occupancy:"), occupancy
-        yield tr("Try:"), self.advice
 
-    @property
-    def _title(self) -> str:
-        source = shown_source(estimate_label(translated(self._card.name)))
-        return tr(
+    def document(self) -> Document:
+        source = Provenance(SourceKind.ESTIMATED, self._card.name)
+        title = Message(
             "{source}. {name} at {shape}, cold.", source=source, name=self._kernel.name, shape=shape_name(self._shape)
         )
-
-    @property
-    def _footer(self) -> str:
-        counts = tr("Counts are for the whole launch, from a sample of its blocks, compiled for sm_90.")
-        return sentences(counts, caveat(self._card))
-
-    def __repr__(self) -> str:
-        table = self._table()
-        widths = [max(map(wcwidth.width, column)) for column in zip(*table, strict=True)]
-        listing = [
-            "  ".join(
-                [*(wcwidth.rjust(cell, width) for cell, width in zip(cells, widths, strict=False)), text]
-            ).rstrip()
-            for *cells, text in table
-        ]
         findings = [
-            wrapping.fill(wcwidth.ljust(name, _INDENT) + text, _WIDTH, _INDENT) for name, text in self._findings()
+            (Message("Warning:"), self.warning),
+            (Message("Time:"), self._time()),
+            (Message("Bottleneck:"), self._why()),
+            (Message("Parts:"), self._largest_parts()),
+            *((Message("Occupancy:"), sentence) for sentence in self._occupancies()),
+            (Message("Try:"), self._estimate.advice),
         ]
-        return "\n".join([self._title, "", *listing, "", *findings, "", wrapping.fill(self._footer, _WIDTH)])
-
-    def _repr_html_(self) -> str:
-        head, *rows = self._table()
-        code = "text-align:left;white-space:pre;font-family:monospace"
-        body = "".join(f"<th>{name}</th>" for name in head)
-        for *cells, text in rows:
-            numbers = "".join(f'<td style="white-space:nowrap;padding:1px 8px">{cell}</td>' for cell in cells)
-            body += f'</tr><tr>{numbers}<td style="{code};padding:1px 8px">{html.escape(text)}</td>'
-        findings = "".join(f"<p><b>{name}</b> {html.escape(text)}</p>" for name, text in self._findings())
-        return (
-            f'<div class="tex2jax_ignore" style="{ESTIMATE_FRAME};text-align:left">'
-            f'<b>{html.escape(self._title)}</b><div style="overflow-x:auto"><table><tr>{body}</tr></table></div>'
-            f"{findings}<small>{html.escape(self._footer)}</small></div>"
-        )
+        method = Message("Counts are for the whole launch, from a sample of its blocks, compiled for sm_90.")
+        blocks: list[Block] = [
+            Heading(title),
+            Document([self._listing()]),
+            Document([Labelled([(label, text) for label, text in findings if text])]),
+            Caption(Sentences(method, caveat(self._card))),
+        ]
+        return Document(blocks, Tone.ESTIMATE)
 
 
 def profile(kernel: Any, shape: Any = (4096, 4096), gpu: Any = "H100") -> Profile:
-    """Estimate a kernel's time on a card, with each line's costs, its limit and the change most worth trying.
+    """Estimate a kernel's time on a card, with each line's costs, its bottleneck and the change most worth trying.
 
     It needs no GPU, and never uses one. `gpu` is a card's name, its facts as for `predict`, or `bif.gpu()`.
     A kernel that is wrong at this shape gets no time: the error that is raised gives its faults.

@@ -86,7 +86,8 @@ def _grid_as_html(grid: Grid) -> str:
     head = "".join(cell("th", *heading) for heading in enumerate(grid.headings))
     rows = ("".join(cell("td", *entry) for entry in enumerate(row)) for row in grid.rows)
     body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f'<div style="overflow-x:auto"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    table = f'<table class="dataframe"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+    return f'<div style="overflow-x:auto">{table}</div>'
 
 
 def as_html(block: Block) -> str:

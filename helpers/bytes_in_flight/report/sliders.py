@@ -10,14 +10,14 @@ from matplotlib.axes import Axes
 
 from ..catalog import cards
 from ..catalog.cards import Card
-from ..catalog.provenance import shown_source
+from ..catalog.provenance import Provenance, SourceKind
 from ..catalog.registry import BLOCK, DTYPES, OPS, Variant, shape_name
 from ..catalog.results import UNKNOWN_NOISE, compare
 from ..compiler.parse.source import digest
 from ..speed import model
-from ..system.language import tr, translated
+from ..speed.bottlenecks import Bottleneck
+from ..system.language import tr
 from . import labels, style
-from .explanations import PREDICTED
 from .style import Picture
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -30,21 +30,23 @@ _HATCHED: Any = {"hatch": "//", "edgecolor": "white", "linewidth": 0}  # So that
 
 
 @dataclass(frozen=True)
-class _Guess:
+class _PredictedBar:
     name: str
     gb_per_s: float
-    limit: str
+    bottleneck: Bottleneck
 
 
-def _guess(card: Card, width: int, block: int) -> _Guess:
+def _guess(card: Card, width: int, block: int) -> _PredictedBar:
     variant = Variant(f"f32x{width}" if width > 1 else "f32", "f32", width, min(16, 4 * width))
     predicted = model.predict(card, OPS["add"], variant, _SHAPE[0] * _SHAPE[1], block)
-    return _Guess(variant.name, OPS["add"].bytes_moved(DTYPES["f32"], _SHAPE) / predicted.us / 1000, predicted.limit)
+    return _PredictedBar(
+        variant.name, OPS["add"].bytes_moved(DTYPES["f32"], _SHAPE) / predicted.us / 1000, predicted.bottleneck
+    )
 
 
-def _title(card: Card, scalar: _Guess, wide: _Guess) -> str:
+def _title(card: Card, scalar: _PredictedBar, wide: _PredictedBar) -> str:
     speedup = wide.gb_per_s / scalar.gb_per_s
-    name = translated(card.name)
+    name = card.shown_name
     if wide == scalar:
         return tr("Predicted: on the {card}, f32 moves {rate:,.0f} GB/s", card=name, rate=scalar.gb_per_s)
     return tr(
@@ -57,8 +59,8 @@ def _title(card: Card, scalar: _Guess, wide: _Guess) -> str:
     )
 
 
-def _draw_widths(axes: Axes, card: Card, guesses: list[_Guess], colours: dict[str, str]) -> None:
-    names = [f"{one.name}\n{translated(one.limit)}" for one in guesses]
+def _draw_widths(axes: Axes, card: Card, guesses: list[_PredictedBar], colours: dict[str, str]) -> None:
+    names = [f"{one.name}\n{one.bottleneck.table_name}" for one in guesses]
     own = [colours.get(one.name, _PALE) for one in guesses]
     bars = axes.bar(names, [one.gb_per_s for one in guesses], color=own, **_HATCHED)
     box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
@@ -66,8 +68,8 @@ def _draw_widths(axes: Axes, card: Card, guesses: list[_Guess], colours: dict[st
     ceiling = card.achievable * card.peak_gb_per_s
     axes.axhline(ceiling, color=style.INK, linestyle="--", linewidth=1)
     axes.text(0.02, ceiling * 1.02, tr("what DRAM can deliver"), transform=axes.get_yaxis_transform(), fontsize=9)
-    axes.set(title=tr("Each width on the {card}", card=translated(card.name)), ylim=(0, 1.12 * ceiling))
-    axes.set(xlabel=tr("Variant, and its limit"), ylabel=labels.of_axis("gb_per_s"))
+    axes.set(title=tr("Each width on the {card}", card=card.shown_name), ylim=(0, 1.12 * ceiling))
+    axes.set(xlabel=tr("Variant, and its bottleneck"), ylabel=labels.of_axis("gb_per_s"))
 
 
 def _draw_cards(axes: Axes, chosen: Card, speedups: dict[Card, float], name: str, colour: str) -> None:
@@ -76,7 +78,7 @@ def _draw_cards(axes: Axes, chosen: Card, speedups: dict[Card, float], name: str
     words = [tr("tie") if compare(one, UNKNOWN_NOISE) == "tie" else f"{one:.2f}×" for one in speedups.values()]
     axes.bar_label(bars, words, padding=4, fontsize=8.5)
     axes.axvline(1, color=style.INK, linestyle="--", linewidth=1)
-    axes.set_yticks(range(len(speedups)), [translated(card.name) for card in speedups], fontsize=9)
+    axes.set_yticks(range(len(speedups)), [str(card.shown_name) for card in speedups], fontsize=9)
     axes.set(title=tr("Each card, slowest memory first"), xlabel=tr("Speed-up of {variant} over f32 (×)", variant=name))
     axes.set_xlim(0, max(2, 1.2 * max(speedups.values())))
     axes.invert_yaxis()
@@ -90,7 +92,7 @@ def _draw(every_card: list[Card], card: Card, width: int, block: int) -> Picture
     title = _title(card, scalar, wide)
     source = tr(
         "{source}. add, {shape}, {block} threads a block",
-        source=shown_source(PREDICTED),
+        source=Provenance(SourceKind.PREDICTED),
         shape=shape_name(_SHAPE),
         block=block,
     )
@@ -114,7 +116,7 @@ class Sliders:
             )
 
         self._every_card, self._image = every_card, ipywidgets.HTML()
-        self.card = slider(tr("Card"), [(translated(one.name), one) for one in every_card], card)
+        self.card = slider(tr("Card"), [(str(one.shown_name), one) for one in every_card], card)
         self.width = slider(tr("Floats a thread"), _WIDTHS, 4)
         self.block = slider(tr("Threads a block"), _BLOCKS, BLOCK)
         self._box = ipywidgets.VBox([self.card, self.width, self.block, self._image])

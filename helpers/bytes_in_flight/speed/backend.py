@@ -1,4 +1,4 @@
-"""Live or replayed is decided here, and nowhere else."""
+"""Where timings come from: the GPU in this machine, or a recording. That choice is made here and nowhere else."""
 
 import dataclasses
 import functools
@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FunctionType
 
-from ..catalog.provenance import MEASURED_LIVE, REPLAYED
+from ..catalog.provenance import Provenance, SourceKind
 from ..catalog.results import Gpu, Row
 from ..compiler import inline
 from ..system import card, driver, files
 from ..system.errors import MachineError, NeedsGPU
-from ..system.language import sentences, tr
+from ..system.language import Message, sentences, tr
 from .replay import keys, recording
 from .replay.recording import RecordedRun
 
@@ -21,6 +21,11 @@ from .replay.recording import RecordedRun
 METHOD = 1
 JOURNAL = "BIF_JOURNAL"  # `bif record` sets this to a file, to which each live result is appended.
 Measure = Callable[[], list[Row]]
+
+
+def earlier_version(name: str) -> Message:
+    """The note on a result that was recorded before the course's own files last changed."""
+    return Message("an earlier version of {kernel} was recorded", kernel=name)
 
 
 def _request_for(function: FunctionType) -> Row:
@@ -41,11 +46,11 @@ class Live:
         return self.gpu.peak_gb_per_s != experiments.stated_peak()
 
     @property
-    def label(self) -> str:
-        return MEASURED_LIVE.format(gpu=self.gpu.name)
+    def provenance(self) -> Provenance:
+        return Provenance(SourceKind.MEASURED, self.gpu.name)
 
     def run(
-        self, request: Row, measure: Measure, kernels: Sequence[keys.Code] = (), function: keys.Key | None = None
+        self, request: Row, measure: Measure, kernels: Sequence[keys.Code] = (), function: keys.CodeKey | None = None
     ) -> list[Row]:
         """Measure, and append the result to the journal if `bif record` is keeping one."""
         gpu = self.gpu
@@ -56,11 +61,11 @@ class Live:
                 print(json.dumps([dataclasses.asdict(gpu), dataclasses.asdict(run)]), file=file)
         return rows
 
-    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], str]:
+    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], Provenance]:
         """The rows of an `on_gpu` function, and where they come from."""
         # Not every function has a key, so none is asked for unless it will be stored.
         key = keys.of_call(function, given) if os.environ.get(JOURNAL) else None
-        return self.run(_request_for(function), measure, function=key), self.label
+        return self.run(_request_for(function), measure, function=key), self.provenance
 
 
 class Replay:
@@ -73,7 +78,8 @@ class Replay:
         self.is_shipped = ours.exists() and ours.samefile(path)
         if ours.exists() and not self.is_shipped:
             self.gpu = dataclasses.replace(self.gpu, name=f"{self.gpu.name} (yours)")  # Or the two would share a bar.
-        self.label = REPLAYED.format(gpu=self.gpu.name, date=self.gpu.date)
+        self.provenance = Provenance(SourceKind.REPLAYED, self.gpu.name, self.gpu.date)
+        self.label = self.provenance.label
 
     def runs_of(self, request: Row) -> list[RecordedRun]:
         return self.recording.runs_of({**request, "method": METHOD})
@@ -86,14 +92,14 @@ class Replay:
     def has(self, experiment: str) -> bool:
         return any(run.request["experiment"] == experiment for run in self.recording.runs)
 
-    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], str]:
+    def call(self, function: FunctionType, given: object, measure: Measure) -> tuple[list[Row], Provenance]:
         """The recorded rows of an `on_gpu` function, and where they come from."""
         key = self.recording.key_of_call(function, given)
         for run in self.runs_of(_request_for(function)):
             if run.function == key:
-                return run.rows, self.label
+                return run.rows, self.provenance
             if run.function and run.function.own == key.own:
-                return run.rows, f"{self.label} (an earlier version of {function.__name__}() was recorded)"
+                return run.rows, self.provenance.with_notes(earlier_version(f"{function.__name__}()"))
         raise NeedsGPU(
             tr(
                 "{what} needs a GPU: the {gpu} recording has no run of this exact code and these settings. Undo "

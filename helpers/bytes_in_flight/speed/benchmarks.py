@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..catalog.registry import Shape, as_shape, as_shapes, shape_name
-from ..catalog.results import ESTIMATE, Gpu, Row
+from ..catalog.results import Gpu, Row
 from ..catalog.table import Table, with_speedups
 from ..devices import course_kernels
 from ..devices.baselines import TorchKernel
@@ -99,19 +99,21 @@ def benchmark(
     if isinstance(source, backend.Live):
         builds = {k.fingerprint: k.build for k in contenders if isinstance(k, Kernel)}
         progress.in_parallel(tr("Compiling"), list(builds.values()))
-        answers, label = [], source.label
+        answers, provenance = [], source.provenance
         with progress.bar(tr("Timing"), len(questions)) as bar:
             for race, request in questions:
                 measure = functools.partial(_measure, race, as_shape(request["shape"]), mode, memory)
                 answers.append(source.run(request, measure, race))
                 bar.update()
     else:
-        answers, label = substitutes.answer(source, questions)
+        answers, provenance = substitutes.answer(source, questions)
     rows: list[Row] = []
     for (race, request), timings in zip(questions, answers, strict=True):
         timed = [(kernel, timing) for kernel, timing in zip(race, timings, strict=True) if timing]
-        described = with_speedups([_describe(*one, request, source.gpu) for one in timed], label.startswith(ESTIMATE))
-        rows += [row | {"source": own.get("source", label)} for row, (_, own) in zip(described, timed, strict=True)]
+        described = with_speedups([_describe(*one, request, source.gpu) for one in timed], provenance.is_estimate)
+        rows += [
+            row | {"source": own.get("source", provenance)} for row, (_, own) in zip(described, timed, strict=True)
+        ]
     return Table.of_mixed(rows)
 
 
@@ -134,4 +136,4 @@ def measure(calls: Mapping[str, Callable[[], Any]], bytes_moved: int | None = No
         {"variant": name, **timing, **(rates(bytes_moved, timing["us"], source.gpu) if bytes_moved else {})}
         for name, timing in zip(calls, experiments.time_calls(list(calls.values()), mode), strict=True)
     ]
-    return Table.of(with_speedups(rows), source.label)
+    return Table.of(with_speedups(rows), source.provenance)

@@ -1,4 +1,4 @@
-"""Let a lesson show plain GPU code in full view, and still be replayed without a GPU."""
+"""The `on_gpu` decorator, with which a lesson shows plain GPU code that can still be replayed without a GPU."""
 
 import functools
 import json

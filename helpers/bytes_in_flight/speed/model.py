@@ -7,25 +7,26 @@ from ..catalog import dependence
 from ..catalog.cards import Card
 from ..catalog.registry import BLOCK, DTYPES, OPS, WARP, Op, Variant
 from ..system.errors import InputError
-from ..system.language import later, tr
+from ..system.language import tr
+from .bottlenecks import Bottleneck
 
 # docs/model.md says what each constant was fitted to. The first of a pair is for HBM, the second for GDDR.
 ROUND_TRIP_NS = (755, 570)  # From a block's start to its replacement's, when memory is not busy.
-SHARPNESS = (2.75, 6)  # How abruptly one limit gives way to the other.
+SHARPNESS = (2.75, 6)  # How abruptly one bottleneck gives way to the other.
 BLOCK_START_NS = 0.6
 LAUNCH_US = 1.5
 CYCLES_PER_INSTRUCTION = 0.40 / 37  # One SM's cycles for an element of elu, over elu's instructions.
-NOTICEABLE = 1.08  # More bytes in flight must be worth this much before they are named as the limit.
+NOTICEABLE = 1.08  # More bytes in flight must be worth this much before they are named as the bottleneck.
 
 
 @dataclass(frozen=True)
 class Prediction:
     us: float
-    limit: str
+    bottleneck: Bottleneck
 
 
 def _instructions(op: Op) -> int:
-    """For one element: those of the course's op that computes the same function, or else none."""
+    """The instructions for one element, taken from the course's op that computes the same function, or else 0."""
     costly = (known for known in OPS.values() if known.notes.instructions)
     return next((known.notes.instructions for known in costly if dependence.are_alike(op, known)), 0)
 
@@ -46,9 +47,9 @@ def predict(
     power = SHARPNESS[kind]
     memory = (dram**power + in_flight**power) ** (1 / power)
     times = {
-        later("in_flight") if memory > NOTICEABLE * dram else later("dram"): memory,
-        later("blocks"): blocks * BLOCK_START_NS / 1000,
-        later("compute"): n * _instructions(op) * CYCLES_PER_INSTRUCTION / (card.sms * card.clock_mhz),
+        Bottleneck.LATENCY if memory > NOTICEABLE * dram else Bottleneck.DRAM: memory,
+        Bottleneck.BLOCK_LAUNCHES: blocks * BLOCK_START_NS / 1000,
+        Bottleneck.INSTRUCTIONS: n * _instructions(op) * CYCLES_PER_INSTRUCTION / (card.sms * card.clock_mhz),
     }
-    limit = max(times, key=lambda name: times[name])
-    return Prediction(LAUNCH_US + times[limit], limit if times[limit] > LAUNCH_US else later("launch"))
+    longest = max(times, key=times.__getitem__)
+    return Prediction(LAUNCH_US + times[longest], longest if times[longest] > LAUNCH_US else Bottleneck.LAUNCH_OVERHEAD)

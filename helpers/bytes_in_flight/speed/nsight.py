@@ -1,6 +1,7 @@
 """Hardware counters from Nsight Compute, which profiles a child process running this module."""
 
 import csv
+import dataclasses
 import os
 import pickle
 import shutil
@@ -18,7 +19,7 @@ from ..compiler import program
 from ..devices.kernel import Kernel
 from ..system import files, progress, toolchain, workspace
 from ..system.errors import InputError, KernelError, MissingTool
-from ..system.language import later, tr
+from ..system.language import Message, Words, tr
 from . import backend
 from .benchmarks import as_kernels
 from .replay import recording, substitutes
@@ -53,11 +54,11 @@ def profile(
 ) -> list[dict[str, float]]:
     """Launch each (kernel, shape) on rotating arrays, and read `metrics` for every launch.
 
-    A MissingTool's text goes into a table's `source`, so it is English until that is shown.
+    Where the counters cannot be read it raises MissingTool, whose message becomes the reason in a table's source.
     """
     ncu = shutil.which("ncu") or toolchain.find_program("ncu")
     if not ncu:
-        raise MissingTool(later("Nsight Compute (ncu) is not installed"))
+        raise MissingTool(Message("Nsight Compute (ncu) is not installed"))
     with workspace.scratch() as folder:
         (folder / "jobs").write_bytes(pickle.dumps((list(jobs), launches)))
         command = [ncu, "--clock-control=none", "--profile-from-start=off", "--csv", "--print-units=base"]
@@ -70,17 +71,17 @@ def profile(
         except subprocess.TimeoutExpired:
             raise KernelError(tr("Profiling did not finish. Run bif.check on each kernel.")) from None
     if "ERR_NVGPUCTRPERM" in run.stdout:
-        raise MissingTool(later("this user may not read the GPU's counters") + " (ERR_NVGPUCTRPERM)")
+        raise MissingTool(Message("this user may not read the GPU's counters (ERR_NVGPUCTRPERM)"))
     found = parse(run.stdout)
     if not found and "==ERROR==" in run.stdout and not run.stderr:
         said = run.stdout.split("==ERROR==")[1].splitlines()[0].strip()
-        raise MissingTool(later("ncu cannot profile this GPU") + f" ({said})")
+        raise MissingTool(Message("ncu cannot profile this GPU ({error})", error=said))
     if len(found) != len(jobs) * launches:
         raise KernelError(
             tr("Profiling failed. Run bif.check on each kernel.\n{output}", output=(run.stdout + run.stderr)[-1500:])
         )
     if any(metric not in launch for launch in found for metric in metrics):
-        raise MissingTool(later("ncu does not have these counters for this GPU"))
+        raise MissingTool(Message("ncu does not have these counters for this GPU"))
     return found
 
 
@@ -97,31 +98,34 @@ def counters(kernels: Any, shape: Any = (4096, 4096), *, replay: str | Path | No
 
     def read() -> list[Row]:
         if not all(isinstance(kernel.op, CourseOp) for kernel in own):
-            raise MissingTool(later("they are read only for the course's own ops"))
+            raise MissingTool(Message("they are read only for the course's own ops"))
         progress.in_parallel(tr("Compiling"), [kernel.build for kernel in own])
         jobs = [(kernel.using(), (rows, columns)) for kernel in own]
         names = metric_names(program.current_arch())
         (found,) = progress.in_parallel(tr("Profiling"), [lambda: profile(jobs, names)])
-        spelt = list(zip(METRICS.items(), names, strict=True))
+        metrics = list(zip(METRICS.items(), names, strict=True))
         return [
-            {column: one[name] / unit if unit > 1 else int(one[name]) for (column, (_, unit)), name in spelt}
+            {column: one[name] / unit if unit > 1 else int(one[name]) for (column, (_, unit)), name in metrics}
             for one in found
         ]
 
     request = {"experiment": "counters", "shape": [rows, columns]}
-    source, reason = backend.current(replay), ""
+    source = backend.current(replay)
+    reason: Words = ""
     try:
         if isinstance(source, backend.Live):
             counted = source.run(request, read, own)
-            label = source.label
+            provenance = source.provenance
         elif not source.has("counters"):
-            raise MissingTool(f"the {source.gpu.short_name} recording has no counters")
+            raise MissingTool(Message("the {gpu} recording has no counters", gpu=source.gpu.short_name))
     except MissingTool as error:
-        source, reason = backend.Replay(recording.DEFAULT), f", because {error}"
+        source, reason = backend.Replay(recording.DEFAULT), error.args[0]
     if isinstance(source, backend.Replay):
-        (counted,), label = substitutes.answer(source, [(own, request)])
+        (counted,), provenance = substitutes.answer(source, [(own, request)])
     about = ({"op": k.op.name, "shape": shape_name((rows, columns)), "variant": k.variant} for k in own)
-    return Table.of((a | c for a, c in zip(about, counted, strict=True)), label + reason)
+    return Table.of(
+        (a | c for a, c in zip(about, counted, strict=True)), dataclasses.replace(provenance, reason=reason)
+    )
 
 
 def _launch_all(path: Path) -> None:

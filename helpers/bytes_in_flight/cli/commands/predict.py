@@ -1,12 +1,43 @@
+"""Predict a kernel's time with lesson 4's model."""
+
 import dataclasses
 import json
 from argparse import Namespace
+from typing import Any
 
 from ...catalog import cards
-from ...catalog.registry import DTYPES, as_shape, find_op, find_variant, shape_name, whole_number
+from ...catalog.document import Document, Shown
+from ...catalog.registry import DTYPES, Op, Shape, Variant, as_shape, find_op, find_variant, shape_name, whole_number
 from ...speed import model
 from ...system.errors import InputError
-from ...system.language import later, listed, tr, translated
+from ...system.language import Message, later, listed, tr
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class _ShownPrediction(Shown):
+    card: cards.Card
+    op: Op
+    variant: Variant
+    shape: Shape
+    prediction: model.Prediction
+
+    def facts(self) -> dict[str, Any]:
+        us, bottleneck = self.prediction.us, self.prediction.bottleneck
+        assumed = {"assumption": self.card.ambiguity} if self.card.ambiguity else {}
+        return {"us": us, "limit": bottleneck.in_table, "label": "prediction", "basis": self.card.basis, **assumed}
+
+    def document(self) -> Document:
+        us, bottleneck = self.prediction.us, self.prediction.bottleneck
+        title = Message(
+            "Prediction, not a measurement: {op} {variant}, {shape}, cold, on the {card}",
+            op=self.op.name,
+            variant=self.variant.name,
+            shape=shape_name(self.shape),
+            card=self.card.shown_name,
+        )
+        rate = self.op.bytes_moved(DTYPES[self.variant.dtype], self.shape) / us / 1000
+        time = Message("{us:,.1f} µs, {rate:,.0f} GB/s, limit: {limit}", us=us, rate=rate, limit=bottleneck.table_name)
+        return Document([title, time, cards.caveat(self.card)])
 
 
 def chosen_card(options: Namespace) -> cards.Card | None:
@@ -31,24 +62,7 @@ def run(options: Namespace) -> int:
     if card is None:
         raise InputError(tr('The GPU is missing. Name it, as in --gpu "RTX 4090", or give its facts (see --help).'))
     op, variant, shape = find_op(options.op), find_variant(options.variant), as_shape(options.shape)
-    n = shape[0] * shape[1]
-    guess = model.predict(card, op, variant, n, whole_number("--block", options.block, 1, 1024))
-    if options.json:
-        assumed = {"assumption": card.assumption} if card.assumption else {}
-        print(json.dumps({"us": guess.us, "limit": guess.limit, "label": "prediction", "basis": card.basis, **assumed}))
-    else:
-        rate = op.bytes_moved(DTYPES[variant.dtype], n) / guess.us / 1000
-        print(
-            tr(
-                "Prediction, not a measurement: {op} {variant}, {shape}, cold, on the {card}",
-                op=op.name,
-                variant=variant.name,
-                shape=shape_name(shape),
-                card=translated(card.name),
-            )
-        )
-        print(
-            tr("{us:,.1f} µs, {rate:,.0f} GB/s, limit: {limit}", us=guess.us, rate=rate, limit=translated(guess.limit))
-        )
-        print(cards.caveat(card))
+    block = whole_number("--block", options.block, 1, 1024)
+    found = _ShownPrediction(card, op, variant, shape, model.predict(card, op, variant, shape[0] * shape[1], block))
+    print(json.dumps(found.to_json()) if options.json else found)
     return 0

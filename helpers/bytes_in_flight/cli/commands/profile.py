@@ -1,7 +1,9 @@
-import dataclasses
+"""Estimate a kernel's time and each line's costs."""
+
 import json
 from argparse import Namespace
 
+from ...report import render
 from ...report.profiles import profile
 from ...speed.estimate.verifying import WrongKernel
 from .check import kernel_of
@@ -13,8 +15,8 @@ def run(options: Namespace) -> int:
     try:
         found = profile(kernel, options.shape, chosen_card(options) or "H100")
     except WrongKernel as error:
-        faults = [dataclasses.asdict(fault) for fault in error.faults]
-        print(json.dumps({"kernel": kernel.name, "faults": faults, "warning": str(error)}) if options.json else error)
+        facts = {"kernel": kernel.name, "faults": error.faults, "warning": str(error)}
+        print(json.dumps(render.as_json(facts)) if options.json else error)
         return 1
     print(json.dumps(found.to_json()) if options.json else found)
     return 0

@@ -1,4 +1,4 @@
-"""A recording is nothing more than the lessons, run on a GPU with a journal switched on."""
+"""Make a recording: run the lessons on this GPU while each live result is appended to a journal."""
 
 import json
 import time

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ...system.language import later, tr
+from ...system.language import Message, Words
 from . import names, pasted, sizes, times
 
 _WORD = re.compile(r"(?<![A-Za-z0-9_])[A-Za-z_][A-Za-z0-9_]{0,80}")
@@ -21,15 +21,15 @@ _NAMING = re.compile(r"(?:kernel|variant|version|method|impl\w{0,10})(?: name)? 
 _HEADING = re.compile(
     r"[ >=#\[-]{0,200}(?:testing |running )?([a-z]{1,6}\d{0,2})(?: results| kernels| tests?)?[ :.=#\]-]{0,200}", re.I
 )
-_SENTENCE = later("it reads as a sentence; a row looks like `my_f32: time:0.398ms`")
-NAMELESS = later("it has a time but no variant's name, such as out_f32")
+_SENTENCE = Message("it reads as a sentence; a row looks like `my_f32: time:0.398ms`")
+NAMELESS = Message("it has a time but no variant's name, such as out_f32")
 _MOST_WORDS = 5
 _LONGEST_ROW = 600
 _WRAPPED_LINES = 2  # A narrow terminal may break one row over this many more lines.
 
 
 @dataclass(frozen=True)
-class Timing:
+class TimedLine:
     """A name, and the text that holds its time."""
 
     line: int
@@ -37,7 +37,7 @@ class Timing:
     label: str
     body: str
     dtype: str | None = None  # Where it is given apart from the name.
-    doubt: str = ""  # Why it cannot be a row.
+    doubt: Words = ""  # Why it cannot be a row.
     is_sure: bool = False  # Its name has a dtype or starts with out_, so it can hardly be anything but a row.
     is_cold: bool = False
 
@@ -47,27 +47,27 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Stated:
+class ShapeLine:
     line: int
     text: str
-    size: sizes.Size
+    size: sizes.ShapeMention
 
 
 @dataclass(frozen=True)
-class Typed:
+class DtypeLine:
     line: int
     dtype: str
 
 
 @dataclass(frozen=True)
-class Named:
+class NameLine:
     """A line such as "Kernel: naive", which names the next time."""
 
     line: int
     label: str
 
 
-Entry = Timing | Stated | Typed | Named
+LogEntry = TimedLine | ShapeLine | DtypeLine | NameLine
 
 
 def _anchors(text: str) -> Iterator[re.Match[str]]:
@@ -76,7 +76,7 @@ def _anchors(text: str) -> Iterator[re.Match[str]]:
 
 
 def _segments(line: str) -> Iterator[tuple[int, int]]:
-    """Several rows may share a line. A new one starts at out_, or at a dtype that follows a time."""
+    """Split a line that holds several rows. A new one starts at out_, or at a dtype that follows a time."""
     start, named = 0, False
     for word in _anchors(line):
         tagged = word[0].lower().startswith("out_")
@@ -102,17 +102,17 @@ def _is_prose(body: str) -> bool:
     )
 
 
-def _doubt(label: str, body: str, bare: str) -> str:
+def _doubt(label: str, body: str, bare: str) -> Words:
     is_wordy = len(re.findall(r"\w+", label)) > _MOST_WORDS or _CHINESE_PHRASE.search(label)
     if is_wordy or _IN_A_SENTENCE.search(label) or _is_prose(body):
         return _SENTENCE
     if size := _LOOSE_COUNT.search(_BRACKETED.sub("", bare)):
-        return tr("{size} may be its size; write N={size} if it is", size=size[1])
+        return Message("{size} may be its size; write N={size} if it is", size=size[1])
     return "" if re.search(r"[^\W\d_]", label) else NAMELESS
 
 
-def _timing(number: int, text: str, bare: str) -> Timing:
-    """`bare` is `text` with its shapes blanked out."""
+def _timing(number: int, text: str, bare: str) -> TimedLine:
+    """Split a line into its name and the text that holds its time. `bare` is `text` with its shapes blanked out."""
     stated = _DTYPE.search(bare)
     dtype = names.dtype_in(stated[1]) if stated else None
     bare = pasted.without_prefix(_DTYPE.sub(" ", bare) if dtype else bare)
@@ -123,7 +123,7 @@ def _timing(number: int, text: str, bare: str) -> Timing:
         more = re.match(r"(?: [A-Za-z(][\w()]{0,20}){1,2}(?=:)", bare[tag.end() :])
         extra = more[0] if more and not times.LABEL.search(more[0]) else ""
         body = bare[tag.end() + len(extra) :]
-        return Timing(number, text, label + extra, body, dtype, _SENTENCE if _is_prose(body) else "", is_sure=True)
+        return TimedLine(number, text, label + extra, body, dtype, _SENTENCE if _is_prose(body) else "", is_sure=True)
     start = anchor.end() if anchor else 0
     stops = [found.start() for pattern in (_NAME_ENDS, times.LABEL) if (found := pattern.search(bare, start))]
     if first := times.span(bare):
@@ -133,7 +133,7 @@ def _timing(number: int, text: str, bare: str) -> Timing:
     leading = [found[0] for found in times.LABEL.finditer(bare, 0, end)]
     label = re.sub(r"\b(?:for|of)\b", " ", times.LABEL.sub(" ", bare[:end]))
     body = " ".join([*leading, bare[end:]])
-    return Timing(number, text, label, body, dtype, _doubt(label, body, bare), is_sure=bool(anchor or dtype))
+    return TimedLine(number, text, label, body, dtype, _doubt(label, body, bare), is_sure=bool(anchor or dtype))
 
 
 def _unwrapped(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
@@ -176,7 +176,7 @@ def _is_unfinished(line: str) -> bool:
     return not times.has_time(tail[anchors[0].start() if len(tail) < 200 else anchors[-1].start() :])
 
 
-def _entries(number: int, line: str) -> Iterator[Entry]:
+def _entries(number: int, line: str) -> Iterator[LogEntry]:
     segments = list(_segments(line))
     for start, end in segments:
         text = bare = line[start:end]
@@ -185,16 +185,16 @@ def _entries(number: int, line: str) -> Iterator[Entry]:
         found = sizes.find(text)
         for size in found:
             bare = bare[: size.start] + " " * (size.end - size.start) + bare[size.end :]
-        stated = [Stated(number, text[size.start : size.end], size) for size in found]
+        stated = [ShapeLine(number, text[size.start : size.end], size) for size in found]
         timing, time = _timing(number, text, bare), times.span(bare)
         is_cut_off = timing.is_sure and re.search(r"^ *: *\[|(?:time|avg) ?[:=]", timing.body, re.I)
         if not (time or is_cut_off or text.endswith(":?")):
             yield from stated
             is_code = re.search(r"\w\(|==|--dtype", bare)
             if dtype := _heading(bare) or (None if is_code else timing.dtype):
-                yield Typed(number, dtype)
+                yield DtypeLine(number, dtype)
             if named := _NAMING.fullmatch(pasted.without_prefix(bare).rstrip()):
-                yield Named(number, named[1])
+                yield NameLine(number, named[1])
             continue
         # A shape after the time is the row's own, unless lines were run together and it heads the next rows.
         own = [one for one in stated if not time or one.size.start < time[0]]
@@ -213,7 +213,7 @@ def _heading(line: str) -> str | None:
     return names.dtype_in(found[1]) if found else None
 
 
-def read(lines: Iterable[tuple[int, str]]) -> Iterator[Entry]:
+def read(lines: Iterable[tuple[int, str]]) -> Iterator[LogEntry]:
     for number, line in _unwrapped(lines):
         if re.search(r"[\d:=]|half|float|double", line, re.I):  # Any other line has nothing to give.
             yield from _entries(number, line)

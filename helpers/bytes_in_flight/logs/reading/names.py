@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ...catalog.registry import DTYPES, OPS, VARIANTS
-from ...system.language import later, listed, tr, translated
+from ...system.language import Listed, Message, later
 from . import NotUnderstood
 
 _SPELLINGS = {
@@ -33,7 +33,7 @@ _OTHER_WORK = re.compile(rf"(?<![a-z])(?:(?P<sure>{_OFF_THE_GPU})|{_CHORES})(?![
 
 
 @dataclass(frozen=True)
-class Name:
+class RowName:
     variant: str
     dtype: str | None
 
@@ -50,7 +50,7 @@ def _dtype(found: re.Match[str]) -> str:
 
 
 def dtype_in(text: str) -> str | None:
-    """The first that it names, whether or not the course knows it."""
+    """The first dtype that the text names, whether or not the course knows it."""
     found = _TYPE.search(_JOINT.sub(" ", text))
     return _dtype(found) if found else None
 
@@ -58,14 +58,14 @@ def dtype_in(text: str) -> str | None:
 def require_known(dtype: str) -> str:
     if dtype not in DTYPES:
         raise NotUnderstood(
-            tr("it is in {dtype}, and only {known} are understood", dtype=translated(dtype), known=listed(DTYPES))
+            Message("it is in {dtype}, and only {known} are understood", dtype=Message(dtype), known=Listed(*DTYPES))
         )
     return dtype
 
 
-def parse(label: str, op: str) -> Name:
+def parse(label: str, op: str) -> RowName:
     if work := other_work(label):
-        raise NotUnderstood(tr('the word "{work}" shows that it times something else than the kernel', work=work))
+        raise NotUnderstood(Message('the word "{work}" shows that it times something else than the kernel', work=work))
     text = _JOINT.sub(" ", label).lower().replace("re lu", "relu").replace("py torch", "torch")
     text = re.sub("hard[ _]swish", "hardswish", text)
     dtype, stem = None, []
@@ -75,10 +75,10 @@ def parse(label: str, op: str) -> Name:
         text = f"{text[: typed.start()]} {text[typed.end() :]}"
     words = re.findall(r"[^\W_]+", text)
     if other := next((word for word in words if word in OPS and word not in op.split("_")), None):
-        raise NotUnderstood(tr("it is a row of {other}, not of {op}", other=other, op=op))
+        raise NotUnderstood(Message("it is a row of {other}, not of {op}", other=other, op=op))
     own = [word for word in words if word not in _IDLE and word not in op.split("_")]
     if own and (set(own) <= _TORCH or own[0] == "th"):
-        return Name("torch", dtype)
+        return RowName("torch", dtype)
     if dtype is None:
-        return Name("_".join(word for word in words if word != "out") or "out", None)
-    return Name(_COURSE.get("".join(stem + own), "_".join(stem + own)), dtype)
+        return RowName("_".join(word for word in words if word != "out") or "out", None)
+    return RowName(_COURSE.get("".join(stem + own), "_".join(stem + own)), dtype)

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...system.language import tr
+from ...system.language import Message
 from . import names, pasted, times
-from .entries import Timing
+from .entries import TimedLine
 
 _METRIC = r"Duration|gpu__time_duration\.(?:sum|avg)"
 _DURATION = re.compile(
@@ -24,7 +24,7 @@ _CSV_COLUMNS = ("Kernel Name", "Metric Name", "Metric Unit", "Metric Value")
 
 
 @dataclass(frozen=True)
-class _Launch:
+class _ProfiledLaunch:
     signature: str = "kernel"
     threads: int = 0
 
@@ -34,20 +34,20 @@ def _threads(geometry: str) -> int:
     return math.prod(map(int, sides)) if sides else 0
 
 
-def _timing(number: int, launch: _Launch, value: str, unit: str, op: str) -> Timing:
+def _timing(number: int, launch: _ProfiledLaunch, value: str, unit: str, op: str) -> TimedLine:
     signature = launch.signature.removeprefix("void ").replace("<unnamed>::", "")
     label = re.split("[(<]", signature)[0].rpartition("::")[2].strip()
     # It prints two decimals or none, so a mark before the last three digits groups thousands.
     plain = re.sub(r"\D", "", value) if _GROUPED.fullmatch(value) else value
     arrays = re.sub(r"(?<=bfloat16)2|^[^(<]*", "", signature)
     text = f"{label}: Duration {unit} {value}"
-    timing = Timing(number, text, label, f"time:{plain}{unit}", names.dtype_in(arrays), is_sure=True, is_cold=True)
+    timing = TimedLine(number, text, label, f"time:{plain}{unit}", names.dtype_in(arrays), is_sure=True, is_cold=True)
     if not _IN_TORCH.search(signature):
         return timing
     if re.search(_TORCH_FUNCTORS.get(op, op), signature, re.I):
         return dataclasses.replace(timing, label="torch")
     return dataclasses.replace(
-        timing, doubt=tr("it is one of torch's kernels, and its name does not show it to be {op}", op=op)
+        timing, doubt=Message("it is one of torch's kernels, and its name does not show it to be {op}", op=op)
     )
 
 
@@ -58,11 +58,11 @@ def _cells(line: str) -> list[str]:
         return []
 
 
-def split(lines: Iterable[tuple[int, str]], op: str) -> tuple[list[Timing], list[tuple[int, str]]]:
+def split(lines: Iterable[tuple[int, str]], op: str) -> tuple[list[TimedLine], list[tuple[int, str]]]:
     """The report's durations, and the lines that are no part of a report."""
-    found: list[tuple[_Launch, Timing]] = []
+    found: list[tuple[_ProfiledLaunch, TimedLine]] = []
     others: list[tuple[int, str]] = []
-    launch, taken, columns = _Launch(), "", list[str]()
+    launch, taken, columns = _ProfiledLaunch(), "", list[str]()
     in_section = False  # Its other metrics and its advice are full of sizes and times.
     for number, line in lines:
         plain = pasted.without_prefix(line)
@@ -72,13 +72,13 @@ def split(lines: Iterable[tuple[int, str]], op: str) -> tuple[list[Timing], list
             row = dict(zip(columns, cells, strict=False))
             kernel, metric, unit, value = (row.get(column, "") for column in _CSV_COLUMNS)
             if re.fullmatch(_METRIC, metric):
-                launch = _Launch(kernel, _threads(row.get("Grid Size", "") + row.get("Block Size", "")))
+                launch = _ProfiledLaunch(kernel, _threads(row.get("Grid Size", "") + row.get("Block Size", "")))
                 found.append((launch, _timing(number, launch, value, unit, op)))
         elif header := _HEADER.search(plain):
-            launch, taken = _Launch(plain[: header.start()][:2000], _threads(header["launch"] or "")), ""
+            launch, taken = _ProfiledLaunch(plain[: header.start()][:2000], _threads(header["launch"] or "")), ""
         elif duration := _DURATION.match(plain):
             if taken != duration["value"]:  # One launch may give its duration under both names.
-                owner = _Launch() if taken else launch
+                owner = _ProfiledLaunch() if taken else launch
                 found.append((owner, _timing(number, owner, duration["value"], duration["unit"], op)))
             taken = duration["value"]
         elif plain.startswith("Section: "):
@@ -90,7 +90,7 @@ def split(lines: Iterable[tuple[int, str]], op: str) -> tuple[list[Timing], list
     timings = []
     for launch, timing in found:
         first = first_threads.setdefault(launch.signature, launch.threads)
-        doubt = tr(
+        doubt = Message(
             "it ran {threads:,} threads, not {first:,} as at first, so its size may differ; explain it alone",
             threads=launch.threads,
             first=first,

@@ -4,49 +4,52 @@ import math
 from collections.abc import Callable
 
 from ...catalog.registry import Shape, shape_name
-from ...system.language import tr
+from ...system.language import Message, Words
 from . import NotUnderstood, sizes
-from .entries import Stated
+from .entries import ShapeLine
 from .sizes import Trust
 
 _LARGEST_TILE = 256 * 256
 
 
-def readable(stated: Stated) -> Shape | None:
+def readable(stated: ShapeLine) -> Shape | None:
     try:
         return stated.size.shape()
     except NotUnderstood:
         return None
 
 
-def _count(stated: Stated) -> int:
+def _count(stated: ShapeLine) -> int:
     return math.prod(readable(stated) or [0])
 
 
-def _is_small(stated: Stated) -> bool:
+def _is_small(stated: ShapeLine) -> bool:
     if stated.size.trust == Trust.USUAL:
         return stated.size.form != ("S", "K") and 0 < _count(stated) <= _LARGEST_TILE
     return 0 < _count(stated) < sizes.SMALL
 
 
 class Sections:
-    """A section is a shape and the rows under it. What is stated between two rows is weighed at the second."""
+    """Tracks the current section, which is a shape and the rows under it.
 
-    def __init__(self, given: Shape | None, report: Callable[[int, str, str], None], notes: list[str]) -> None:
+    Sizes that stand between two rows wait until the second row, and the likeliest of them then starts a section.
+    """
+
+    def __init__(self, given: Shape | None, report: Callable[[int, str, Words], None], notes: list[Words]) -> None:
         self.shape, self._report, self._notes = given, report, notes
-        self._heading: Stated | None = None
-        self._waiting: list[Stated] = []
+        self._heading: ShapeLine | None = None
+        self._waiting: list[ShapeLine] = []
         self._seen: set[object] = set()
 
-    def state(self, stated: Stated) -> None:
+    def state(self, stated: ShapeLine) -> None:
         last = self._waiting[-1] if self._waiting else None
         if last and last.size.trust == Trust.FRAGMENT and stated.size.is_keyed:
             both = sizes.keyed(0, 0, last.size.form + stated.size.form, last.size.values + stated.size.values)
             if both.trust == Trust.USUAL and len(both.form) == 2:
-                self._waiting[-1] = Stated(last.line, f"{last.text}, {stated.text}", both)
+                self._waiting[-1] = ShapeLine(last.line, f"{last.text}, {stated.text}", both)
                 if stated.size.trust == Trust.COUNT:
                     self._notes.append(
-                        tr(
+                        Message(
                             "Line {line}: {first} and {second} were read as one shape.",
                             line=last.line,
                             first=last.text,
@@ -68,14 +71,14 @@ class Sections:
         self._seen.add(kernel)
         return self.shape
 
-    def _is_familiar(self, stated: Stated) -> bool:
-        """In the form of the last heading, or what is left of one."""
+    def _is_familiar(self, stated: ShapeLine) -> bool:
+        """Whether it is written like the last heading, or like a part of one."""
         if self._heading is None:
             return False
         size, form = stated.size, self._heading.size.form
         return size.form == form or (size.trust == Trust.FRAGMENT and bool(set(size.form) & set(form)))
 
-    def _choose(self, line: int, is_repeat: bool) -> Stated | None:
+    def _choose(self, line: int, is_repeat: bool) -> ShapeLine | None:
         if self._heading is None:
             candidates = [one for one in self._waiting if one.size.trust > Trust.FRAGMENT or not self.shape]
         else:
@@ -87,24 +90,24 @@ class Sections:
             if not candidates and is_repeat:
                 candidates = [one for one in self._waiting if not _is_small(one)]
 
-        def rank(one: Stated) -> tuple[int, ...]:
+        def rank(one: ShapeLine) -> tuple[int, ...]:
             by_size = _count(one) if one.size.trust < Trust.USUAL else 0
             is_likely = one.size.trust > Trust.FRAGMENT and not _is_small(one)
             return is_likely, one.size.trust, self._is_familiar(one), by_size, one.line
 
         return max(candidates, key=rank, default=None)
 
-    def _begin(self, heading: Stated, is_due: bool) -> None:
+    def _begin(self, heading: ShapeLine, is_due: bool) -> None:
         try:
             shape = heading.size.shape()
-        except NotUnderstood as reason:
+        except NotUnderstood as error:
             shape = None  # The rows below must not take the shape above.
-            self._report(heading.line, heading.text, str(reason))
+            self._report(heading.line, heading.text, error.reason)
         is_expected = self._heading is None or (self._is_familiar(heading) and is_due)
         is_usual = heading.size.trust == Trust.USUAL and self._is_familiar(heading)
         if shape and shape != self.shape and not (is_expected or is_usual):
             self._notes.append(
-                tr(
+                Message(
                     "Line {line}: {text} was read as a new shape, {shape}.",
                     line=heading.line,
                     text=heading.text,
@@ -113,10 +116,10 @@ class Sections:
             )
         self.shape, self._heading, self._seen = shape, heading, set()
 
-    def _pass_over(self, stated: Stated) -> None:
+    def _pass_over(self, stated: ShapeLine) -> None:
         is_superseded = stated.size.trust == Trust.USUAL and self._is_familiar(stated) and readable(stated)
         if self.shape and _count(stated) != math.prod(self.shape) and not is_superseded:
-            reason = tr(
+            reason = Message(
                 "it was not taken for a shape, and the rows below it are read as {shape}", shape=shape_name(self.shape)
             )
             self._report(stated.line, stated.text, reason)

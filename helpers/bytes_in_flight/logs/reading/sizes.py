@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...catalog.registry import Shape
-from ...system.language import tr
+from ...system.language import Message
 from . import NotUnderstood
 
 _KEYS = {
@@ -80,7 +80,7 @@ class Trust(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Size:
+class ShapeMention:
     start: int
     end: int
     form: tuple[str, ...]  # Its words without its numbers. One script prints every shape in one form.
@@ -92,17 +92,17 @@ class Size:
         return len(self.form) == len(self.values)
 
     def shape(self) -> Shape:
-        """More than two sides are folded into the rows."""
+        """The rows and columns. If there are more than two sides, all but the last count as rows."""
         sides = [side for value in self.values for side in _sides(value)]
         letters = _letters(self.form)
         if self.is_keyed and letters not in _WHOLE:
             if not (letters[:-1] in _WHOLE and sides[-1] == math.prod(sides[:-1])):
-                raise NotUnderstood(tr("a shape is two sides, as in S=4096, K=4096, or a count, as in N=16777216"))
+                raise NotUnderstood(Message("a shape is two sides, as in S=4096, K=4096, or a count, as in N=16777216"))
             sides.pop()
         elif len(self.values) > 1:
             sides = [math.prod(_sides(value)) for value in self.values]
         if not 0 < math.prod(sides) <= 2**40:
-            raise NotUnderstood(tr("no array has {sides} elements", sides=" × ".join(self.values)))
+            raise NotUnderstood(Message("no array has {sides} elements", sides=" × ".join(self.values)))
         return math.prod(sides[:-1]), sides[-1]
 
 
@@ -126,13 +126,15 @@ def _sides(value: str) -> list[int]:
         return [int(side) for side in re.findall(r"\d+", value)]
     plain = re.sub(r"^(?:\d+[KMG] )?\(", "", value, flags=re.I)
     if not value:
-        raise NotUnderstood(tr("a shape needs whole numbers, as in S=4096, K=4096"))
+        raise NotUnderstood(Message("a shape needs whole numbers, as in S=4096, K=4096"))
     if not re.fullmatch(_PRODUCT, plain, re.I):
-        raise NotUnderstood(tr("{value} is not a plain count of elements; write it in full, as in 4096", value=value))
+        raise NotUnderstood(
+            Message("{value} is not a plain count of elements; write it in full, as in 4096", value=value)
+        )
     return [_factor(factor) for factor in re.findall(_FACTOR, plain, re.I)]
 
 
-def keyed(start: int, end: int, keys: tuple[str, ...], values: tuple[str, ...]) -> Size:
+def keyed(start: int, end: int, keys: tuple[str, ...], values: tuple[str, ...]) -> ShapeMention:
     letters = _letters(keys)
     if letters[:2] in _USUAL:
         trust = Trust.USUAL
@@ -140,10 +142,10 @@ def keyed(start: int, end: int, keys: tuple[str, ...], values: tuple[str, ...]) 
         trust = Trust.COUNT
     else:
         trust = Trust.SIDES if letters in _WHOLE else Trust.FRAGMENT
-    return Size(start, end, keys, trust, values)
+    return ShapeMention(start, end, keys, trust, values)
 
 
-def _keyed_runs(line: str) -> Iterator[Size]:
+def _keyed_runs(line: str) -> Iterator[ShapeMention]:
     runs: list[list[re.Match[str]]] = []
     for pair in _PAIR.finditer(line):
         follows = runs and _SEPARATOR.fullmatch(line, runs[-1][-1].end(), pair.start())
@@ -159,22 +161,22 @@ def _keyed_runs(line: str) -> Iterator[Size]:
             yield size
 
 
-def _unkeyed(line: str) -> Iterator[Size]:
+def _unkeyed(line: str) -> Iterator[ShapeMention]:
     for found in _WORDED.finditer(line):
         word, value = found["word"].lower(), found["value"]
         if word in ("shape", "形状") or _OF_ARRAYS.search(line[max(0, found.start() - 16) : found.start()]):
             several = re.search(r"[x×]|, \d|,\d{4}|^[(\[]\d+,\d", value)
-            yield Size(*found.span(), (word, "…"), Trust.SIDES if several else Trust.COUNT, (value,))
+            yield ShapeMention(*found.span(), (word, "…"), Trust.SIDES if several else Trust.COUNT, (value,))
     for found in _COUNTED.finditer(line):
-        yield Size(*found.span(), ("…", "elements"), Trust.COUNT, (found["value"],))
+        yield ShapeMention(*found.span(), ("…", "elements"), Trust.COUNT, (found["value"],))
     for found in _BARE.finditer(line):
         if math.prod(_sides(found["value"])) >= SMALL:
-            yield Size(*found.span(), ("…", "×"), Trust.BARE, (found["value"],))
+            yield ShapeMention(*found.span(), ("…", "×"), Trust.BARE, (found["value"],))
 
 
-def find(line: str) -> list[Size]:
-    """In the order of the line, none overlapping another."""
-    sizes: list[Size] = []
+def find(line: str) -> list[ShapeMention]:
+    """The shapes that a line mentions, in order and without overlaps."""
+    sizes: list[ShapeMention] = []
     reached = 0
     for size in sorted([*_keyed_runs(line), *_unkeyed(line)], key=lambda size: size.start):
         of_others = _OF_OTHERS.search(line[max(0, size.start - 24) : size.start])

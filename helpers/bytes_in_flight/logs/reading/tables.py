@@ -19,7 +19,7 @@ _WIDEST = 300
 
 
 @dataclass(frozen=True)
-class _Heading:
+class _TableHeading:
     rule: str
     columns: list[str]
 
@@ -29,7 +29,7 @@ def _cells(line: str, rule: str) -> list[str]:
 
 
 def _unit(column: str) -> re.Match[str] | None:
-    """A bare S is a side, and not seconds."""
+    """The unit of time in a column's heading. A bare S is a side of the shape, and not seconds."""
     return None if column in ("S", "s") else _UNIT.search(column)
 
 
@@ -41,13 +41,13 @@ def _is_size(column: str) -> bool:
     return bool(sizes.find(f"{column}=4096") or column == "n")
 
 
-def _heading(line: str) -> _Heading | None:
+def _heading(line: str) -> _TableHeading | None:
     if len(line) > _WIDEST or re.search(r"(?<![a-z\d])\d|[:=]", line, re.I) or not _is_time(line):
         return None
     for rule in _RULES:
         columns = _cells(line, rule)
         if len(columns) > 1 and any(map(_is_time, columns)) and any(map(_is_key, columns)):
-            return _Heading(rule, columns)
+            return _TableHeading(rule, columns)
     return None
 
 
@@ -55,7 +55,7 @@ def _is_key(column: str) -> bool:
     return bool(column and _NAME.fullmatch(column)) or _is_size(column)
 
 
-def _rewritten(line: str, heading: _Heading) -> list[str]:
+def _rewritten(line: str, heading: _TableHeading) -> list[str]:
     """A line for each kernel, or none if this is no row of that table."""
     cells = _cells(line, heading.rule)
     if len(cells) != len(heading.columns) or re.search(r"\w: |=", line):

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ...system.language import tr
+from ...system.language import Message
 from . import NotUnderstood
 from .names import other_work
 
@@ -42,7 +42,7 @@ _AVERAGED = re.compile(r"(?:avg|average|mean|median|best|min)[a-z.]{0,2} (?:of|o
 
 
 @dataclass(frozen=True)
-class _Time:
+class _LabelledTime:
     kind: str
     number: str
     unit: str
@@ -62,7 +62,7 @@ def span(text: str) -> tuple[int, int] | None:
 def in_ms(number: str, unit: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", number):
         raise NotUnderstood(
-            tr("the comma in {number} may mark decimals or thousands; write it without one", number=number)
+            Message("the comma in {number} may mark decimals or thousands; write it without one", number=number)
         )
     if re.fullmatch(r"[1-9]\d{0,2}([,_']\d{3})+(\.\d+)?", number):
         plain = re.sub("[,_']", "", number)
@@ -73,13 +73,13 @@ def in_ms(number: str, unit: str) -> float:
     try:
         value = float(plain)
     except ValueError:
-        raise NotUnderstood(tr("{number} is not a number", number=number)) from None
+        raise NotUnderstood(Message("{number} is not a number", number=number)) from None
     if not 1e-12 < value < 1e15:
-        raise NotUnderstood(tr("a time of {number} cannot be right", number=number))
+        raise NotUnderstood(Message("a time of {number} cannot be right", number=number))
     return value * next((ms for prefix, ms in _MS_PER_PREFIX.items() if unit.lower().startswith(prefix)), 1e3)
 
 
-def _times(text: str) -> list[_Time]:
+def _times(text: str) -> list[_LabelledTime]:
     found, start = [], 0
     for match in _TIME.finditer(text):
         before, start = text[start : match.start()][-40:], match.end()
@@ -93,16 +93,18 @@ def _times(text: str) -> list[_Time]:
             kind = "total"
         elif not kind and LABEL.search(label):
             kind = "time"
-        found.append(_Time(kind, match["number"] or match["number_last"], match["unit"] or match["unit_first"], before))
+        found.append(
+            _LabelledTime(kind, match["number"] or match["number_last"], match["unit"] or match["unit_first"], before)
+        )
     return found
 
 
 def of_one_call(text: str) -> float:
-    """In milliseconds."""
+    """The time of one call in milliseconds, chosen among the times that a row gives."""
     text = _SPREAD.sub("", text)
     found = _times(text)
     if not found:
-        raise NotUnderstood(tr("it has no time with a unit, such as time:0.398ms; it may be cut off"))
+        raise NotUnderstood(Message("it has no time with a unit, such as time:0.398ms; it may be cut off"))
     counted = _CALLS.search(text)
     calls = int((counted[1] or counted[2]).replace(",", "")) if counted else 0
     kinds = ["mean", "median"]
@@ -112,12 +114,12 @@ def of_one_call(text: str) -> float:
         kinds.append("total")
     kind = next((kind for kind in [*kinds, "least"] if any(one.kind == kind for one in found)), None)
     if kind is None:
-        raise NotUnderstood(tr("its time may not be that of one call; label the mean, as in avg:0.398ms"))
+        raise NotUnderstood(Message("its time may not be that of one call; label the mean, as in avg:0.398ms"))
     chosen, *others = (one for one in found if one.kind == kind)
     if others:
-        raise NotUnderstood(tr("it has several times; keep the mean of one call"))
+        raise NotUnderstood(Message("it has several times; keep the mean of one call"))
     if split := re.search(r"(?<![\w.,=])(\d[\d.,]{0,12} |\d{1,4}[:/~–-]|\d{1,4} (?:[-~–]|to) )$", chosen.before):
         raise NotUnderstood(
-            tr("its time, {lead}{number}, is not one plain number", lead=split[1], number=chosen.number)
+            Message("its time, {lead}{number}, is not one plain number", lead=split[1], number=chosen.number)
         )
     return in_ms(chosen.number, chosen.unit) / (calls if kind == "total" else 1)

@@ -1,38 +1,43 @@
-"""The one change most worth trying, chosen by what limits the launch."""
+"""The one change most worth trying, chosen by the launch's bottleneck."""
 
 from collections.abc import Callable, Mapping
 
 from ...catalog.registry import SECTOR_BYTES, WARP
-from ...system.language import tr
+from ...system.language import Message, Words
+from ..bottlenecks import Bottleneck
 from .lines import Costs, total
 from .observing import Observed
-from .timing import Timing
+from .timing import LaunchEstimate
 
-Lines = Mapping[int | None, Costs]
+CostsByLine = Mapping[int | None, Costs]
 _WIDE_REQUEST = 16 * WARP
 
 
-def _worst(lines: Lines, measure: Callable[[Costs], float]) -> tuple[str, Costs]:
+def _worst(lines: CostsByLine, measure: Callable[[Costs], float]) -> tuple[Words, Costs]:
+    """The line of the author's source that has most of this cost, as words for a sentence, and its costs."""
     line = max(lines, key=lambda line: (line is not None, measure(lines[line])))
-    return tr("line {line}", line=line) if line else tr("the kernel"), lines[line]
+    return Message("line {line}", line=line) if line else Message("the kernel"), lines[line]
 
 
 def _waste(costs: Costs, kind: str) -> float:
+    """The bytes that loads or stores move and do not use, counted in sectors."""
     return float(getattr(costs, f"{kind}_sectors") - getattr(costs, f"{kind}_bytes_used") / SECTOR_BYTES)
 
 
-def _coalesce(lines: Lines, whole: Costs) -> str:
+def _coalesce(lines: CostsByLine, whole: Costs) -> Words:
     kind = "store" if 2 * _waste(whole, "store") > _waste(whole, "load") else "load"
     if _waste(whole, kind) < 0.25 * (whole.load_sectors + whole.store_sectors):
         return ""
     where, costs = _worst(lines, lambda costs: _waste(costs, kind))
     used = 1 - _waste(costs, kind) / max(1, getattr(costs, f"{kind}_sectors"))
     other = "load" if kind == "store" else "store"
-    crosses = getattr(whole, f"{other}_sectors") and _waste(whole, other) < 0.3 * getattr(whole, f"{other}_sectors")
+    other_is_coalesced = getattr(whole, f"{other}_sectors") and _waste(whole, other) < 0.3 * getattr(
+        whole, f"{other}_sectors"
+    )
     if _waste(whole, other) > 0.5 * getattr(whole, f"{other}_sectors"):
-        cure = tr("Let neighbouring threads load and store neighbouring elements")
-    elif crosses:
-        cure = tr(
+        fix = Message("Let neighbouring threads load and store neighbouring elements")
+    elif other_is_coalesced:
+        fix = Message(
             "Let neighbouring threads load neighbouring elements, through a tile in shared memory if the stores must "
             "keep their order"
             if kind == "load"
@@ -40,16 +45,16 @@ def _coalesce(lines: Lines, whole: Costs) -> str:
             "must keep their order"
         )
     else:
-        cure = tr(
+        fix = Message(
             "Let neighbouring threads load neighbouring elements"
             if kind == "load"
             else "Let neighbouring threads store neighbouring elements"
         )
-    return tr(
-        "{cure}: the loads of {where} use only {used:.0%} of each sector that they touch."
+    return Message(
+        "{fix}: the loads of {where} use only {used:.0%} of each sector that they touch."
         if kind == "load"
-        else "{cure}: the stores of {where} use only {used:.0%} of each sector that they touch.",
-        cure=cure,
+        else "{fix}: the stores of {where} use only {used:.0%} of each sector that they touch.",
+        fix=fix,
         where=where,
         used=used,
     )
@@ -62,22 +67,22 @@ def _scatters(seen: Observed) -> bool:
     return bool(weight @ r.used < 0.75 * SECTOR_BYTES * (weight @ r.sectors))
 
 
-def _unconflict(lines: Lines, whole: Costs) -> str:
+def _avoid_bank_conflicts(lines: CostsByLine, whole: Costs) -> Words:
     if whole.bank_conflicts < 0.3 * (whole.shared_load_wavefronts + whole.shared_store_wavefronts) + 1:
         return ""
     where, costs = _worst(lines, lambda costs: costs.bank_conflicts)
-    passes = costs.shared_load_wavefronts + costs.shared_store_wavefronts
-    return tr(
+    wavefronts = costs.shared_load_wavefronts + costs.shared_store_wavefronts
+    return Message(
         "Pad the shared array by one column, or index it so that neighbouring threads use neighbouring words: bank "
-        "conflicts make {where} take {times:.1f} times the passes it needs.",
+        "conflicts make {where} take {times:.1f} times the wavefronts it needs.",
         where=where,
-        times=passes / max(1, passes - costs.bank_conflicts),
+        times=wavefronts / max(1, wavefronts - costs.bank_conflicts),
     )
 
 
-def _fewer_atomics(lines: Lines, kind: str) -> str:
+def _fewer_atomics(lines: CostsByLine, kind: str) -> Words:
     where, costs = _worst(lines, lambda costs: getattr(costs, kind))
-    return tr(
+    return Message(
         "Add up more elements, in registers and with shuffles, before each atomic: {where} makes {requests:,} atomic "
         "requests, and those on one address take turns.",
         where=where,
@@ -85,88 +90,91 @@ def _fewer_atomics(lines: Lines, kind: str) -> str:
     )
 
 
-def _more_each(whole: Costs) -> str:
+def _more_work_per_thread(whole: Costs) -> Words:
     if whole.load_bytes_used < 0.6 * _WIDE_REQUEST * whole.load_requests:
-        return tr("Give each thread more elements, best as one 16-byte load such as a float4")
-    return tr("Give each thread several loads, and issue them all before using any")
+        return Message("Give each thread more elements, best as one 16-byte load such as a float4")
+    return Message("Give each thread several loads, and issue them all before using any")
 
 
-def _less_arithmetic(lines: Lines, whole: Costs, timing: Timing) -> str:
+def _less_arithmetic(lines: CostsByLine, whole: Costs, timing: LaunchEstimate) -> Words:
     where, costs = _worst(lines, lambda costs: costs.instructions)
-    share = tr(
+    share = Message(
         "{where} runs {part:.0%} of the instructions", where=where, part=costs.instructions / max(1, whole.instructions)
     )
     if timing.uses_double:
-        return tr(
+        return Message(
             "Compute in float, with constants such as 0.5f and functions such as expf: {share}, many in double.",
             share=share,
         )
     if whole.instructions < 35 * (whole.load_requests + whole.store_requests):
-        return tr(
-            "{cure}, so that fewer instructions go on indices and loops: {share}.", cure=_more_each(whole), share=share
+        return Message(
+            "{fix}, so that fewer instructions go on indices and loops: {share}.",
+            fix=_more_work_per_thread(whole),
+            share=share,
         )
     if whole.shared_load_wavefronts > whole.load_requests:
-        return tr(
+        return Message(
             "Let each thread add up several elements before the block combines them, and use shuffles: {share}.",
             share=share,
         )
-    return tr(
-        "Do less arithmetic for each element, above all division and remainders, or use __expf and its kin: {share}.",
+    return Message(
+        "Do less arithmetic for each element, above all division and remainders, or use intrinsics such as __expf: "
+        "{share}.",
         share=share,
     )
 
 
-def _hide_latency(whole: Costs, seen: Observed, timing: Timing) -> str:
+def _hide_latency(whole: Costs, seen: Observed, timing: LaunchEstimate) -> Words:
     held = timing.occupancy
     if held.share <= 0.5 and held.limit == "grid":
-        return tr(
+        return Message(
             "Launch more threads, each with less work: a grid of {blocks:,} cannot fill the card.",
             blocks=seen.launch.blocks,
         )
     if held.share <= 0.5:
-        cure = {
-            "blocks": tr("Use blocks of 128 threads or more"),
-            "threads": tr("Use blocks of 256 threads"),
-            "registers": tr(
+        fix = {
+            "blocks": Message("Use blocks of 128 threads or more"),
+            "threads": Message("Use blocks of 256 threads"),
+            "registers": Message(
                 "Use fewer than {registers} registers, with __launch_bounds__ or less unrolling",
                 registers=held.registers,
             ),
-            "shared memory": tr(
+            "shared memory": Message(
                 "Use less than {shared:,} bytes of shared memory a block, or more threads", shared=held.shared_bytes
             ),
-            "blocks_per_sm": tr("Raise blocks_per_sm"),
+            "blocks_per_sm": Message("Raise blocks_per_sm"),
         }
-        return tr(
-            "{cure}: the {blocks} blocks that fit fill only {share:.0%} of an SM, too little to hide the wait for "
+        return Message(
+            "{fix}: the {blocks} blocks that fit fill only {share:.0%} of an SM, too little to hide the wait for "
             "memory.",
-            cure=cure[held.limit],
+            fix=fix[held.limit],
             blocks=held.blocks,
             share=held.share,
         )
     if timing.waiting_share < 0.5:
-        return tr(
-            "{cure}: a block has loads under way for only {share:.0%} of its life, and spends the rest on barriers, "
+        return Message(
+            "{fix}: a block has loads under way for only {share:.0%} of its life, and spends the rest on barriers, "
             "shuffles and arithmetic.",
-            cure=_more_each(whole),
+            fix=_more_work_per_thread(whole),
             share=timing.waiting_share,
         )
-    return tr(
-        "{cure}: a warp has only {in_flight:,.0f} bytes in flight while it waits, too few to keep DRAM busy.",
-        cure=_more_each(whole),
+    return Message(
+        "{fix}: a warp has only {in_flight:,.0f} bytes in flight while it waits, too few to keep DRAM busy.",
+        fix=_more_work_per_thread(whole),
         in_flight=timing.bytes_in_flight,
     )
 
 
-def advise(lines: dict[int | None, Costs], seen: Observed, timing: Timing) -> str:
-    """`seen` and `timing` are those of the launch that takes longest."""
-    whole, limit = total(lines), timing.limit
-    if limit == "launch overhead":
-        return tr(
+def advise(lines: dict[int | None, Costs], seen: Observed, timing: LaunchEstimate) -> Words:
+    """Choose the advice. `seen` and `timing` are those of the launch that takes longest."""
+    whole, bottleneck = total(lines), timing.bottleneck
+    if bottleneck is Bottleneck.LAUNCH_OVERHEAD:
+        return Message(
             "Give each launch more data, or fuse it with its neighbours: at this size most of the time is overhead."
         )
     if (repeats := whole.store_bytes_used / seen.sizes.sum()) > 8:
         where, _ = _worst(lines, lambda costs: costs.store_bytes_used)
-        return tr(
+        return Message(
             "Give each element to one thread, and store it once: {where} stores over {times:,} times as many bytes as "
             "the arrays hold.",
             where=where,
@@ -174,51 +182,55 @@ def advise(lines: dict[int | None, Costs], seen: Observed, timing: Timing) -> st
         )
     if (repeats := whole.load_bytes_used / seen.sizes.sum()) > 8:
         where, _ = _worst(lines, lambda costs: costs.load_bytes_used)
-        return tr(
+        return Message(
             "Let threads share the work, and not each do it all: the kernel loads over {times:,} times as many bytes "
             "as the arrays hold, above all in {where}.",
             times=int(repeats),
             where=where,
         )
-    if seen.idle_share > 0.4 and limit in ("instructions", "block launches", "latency"):
-        return tr(
+    if seen.idle_share > 0.4 and bottleneck in (Bottleneck.INSTRUCTIONS, Bottleneck.BLOCK_LAUNCHES, Bottleneck.LATENCY):
+        return Message(
             "Size the grid by what one block takes: about {idle:.0%} of its {blocks:,} blocks have no element to work "
             "on.",
             idle=seen.idle_share,
             blocks=seen.launch.blocks,
         )
-    if seen.launch.threads < WARP and limit == "latency":
-        return tr(
+    if seen.launch.threads < WARP and bottleneck is Bottleneck.LATENCY:
+        return Message(
             "Use blocks of 256 threads, and enough of them to fill the card: a warp has {lanes} lanes.", lanes=WARP
         )
-    if timing.reread_bytes > 0.15 * timing.dram_bytes and timing.limits["DRAM bandwidth"] > 0.6 * timing.us:
+    if timing.reread_bytes > 0.15 * timing.dram_bytes and timing.parts[Bottleneck.DRAM] > 0.6 * timing.us:
         return (_scatters(seen) and _coalesce(lines, whole)) or (
-            tr(
+            Message(
                 "Keep the data in registers or shared memory between passes, or make fewer passes: {mb:,.0f} MB leave "
                 "the caches and go through DRAM again.",
                 mb=timing.reread_bytes / 1e6,
             )
         )
-    if limit == "DRAM bandwidth":
-        return tr(
+    if bottleneck is Bottleneck.DRAM:
+        return Message(
             "Move fewer bytes, with a smaller dtype or by fusing ops: DRAM is busy, so wider loads cannot help much."
         )
-    if limit == "atomics":
+    if bottleneck is Bottleneck.ATOMICS:
         return _fewer_atomics(lines, "atomics")
-    if limit == "block launches":
-        first = tr("Use blocks of 256 threads or more") if seen.launch.threads < 256 else _more_each(whole)
-        return tr("{cure}: the card cannot start {blocks:,} blocks any faster.", cure=first, blocks=seen.launch.blocks)
-    if limit == "instructions":
+    if bottleneck is Bottleneck.BLOCK_LAUNCHES:
+        first = (
+            Message("Use blocks of 256 threads or more") if seen.launch.threads < 256 else _more_work_per_thread(whole)
+        )
+        return Message(
+            "{fix}: the card cannot start {blocks:,} blocks any faster.", fix=first, blocks=seen.launch.blocks
+        )
+    if bottleneck is Bottleneck.INSTRUCTIONS:
         return _less_arithmetic(lines, whole, timing)
-    if limit == "L1 and shared memory" and whole.shared_atomics > 0.25 * whole.load_requests:
+    if bottleneck is Bottleneck.L1 and whole.shared_atomics > 0.25 * whole.load_requests:
         return _fewer_atomics(lines, "shared_atomics")
-    if limit == "L2 requests" and whole.atomics > 0.25 * whole.load_requests:
+    if bottleneck is Bottleneck.L2 and whole.atomics > 0.25 * whole.load_requests:
         return _fewer_atomics(lines, "atomics")
-    if cure := _coalesce(lines, whole) or (limit != "L2 requests" and _unconflict(lines, whole)):
-        return cure
-    if limit == "latency" or (timing.occupancy.limit == "grid" and timing.occupancy.share <= 0.5):
+    if fix := _coalesce(lines, whole) or (bottleneck is not Bottleneck.L2 and _avoid_bank_conflicts(lines, whole)):
+        return fix
+    if bottleneck is Bottleneck.LATENCY or (timing.occupancy.limit == "grid" and timing.occupancy.share <= 0.5):
         return _hide_latency(whole, seen, timing)
     where, _ = _worst(lines, lambda costs: costs.load_requests + costs.store_requests + costs.shared_load_wavefronts)
-    return tr(
+    return Message(
         "Keep values in registers, and move 16 bytes at a time: {where} makes the most requests of memory.", where=where
     )

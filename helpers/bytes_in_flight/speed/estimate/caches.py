@@ -30,7 +30,7 @@ class Reuse:
 
 
 def _last_use(keys: np.ndarray) -> np.ndarray:
-    """Where each key last stood before, or -1."""
+    """For each key, the position of its previous use, or -1."""
     order, last = np.argsort(keys, kind="stable"), np.full(len(keys), -1)
     again = keys[order][1:] == keys[order][:-1]
     last[order[1:][again]] = order[:-1][again]
@@ -38,14 +38,17 @@ def _last_use(keys: np.ndarray) -> np.ndarray:
 
 
 def _gaps(last: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """In touches. Laps were skipped only where the weights change."""
+    """The number of accesses between each one and the previous use of its key, or infinity for a first use.
+
+    The sample skips iterations only where the weights change. Between two such places, the accesses are simply counted.
+    """
     clock, stretch = np.cumsum(weights), np.cumsum(abs(np.diff(np.log(weights), prepend=0)) > 0.2)
     gaps = np.where(stretch == stretch[last], np.arange(len(last)) - last, clock - clock[last])
     return np.where(last < 0, np.inf, gaps)
 
 
 def _footprint(windows: np.ndarray, gaps: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The distinct things touched in a window of time: each touch adds one, unless its gap fits inside."""
+    """How many distinct keys are used in windows of these lengths. A repeat within a window adds none."""
     order = np.argsort(gaps)
     finite = np.isfinite(gaps[order])
     ends, shares = np.append(0, gaps[order][finite]), weights[order][finite] / weights.sum()
@@ -55,16 +58,18 @@ def _footprint(windows: np.ndarray, gaps: np.ndarray, weights: np.ndarray) -> np
 
 
 def reuse(log: np.ndarray, bursts: Mapping[int, int]) -> Reuse:
-    """`log` has one block's accesses to global memory."""
+    """Measure how soon one block uses each sector again. `log` has that block's accesses to global memory."""
     if not len(log):
         return Reuse(*[log["site"]] * 4)
     # The engine runs a warp from barrier to barrier. On a GPU the warps take turns, a burst each.
     turn, burst = np.zeros(len(log)), np.array([bursts[site] for site in log["site"].tolist()])
     for warp in np.unique(log["warp"]):
         own = np.flatnonzero(log["warp"] == warp)
-        lap = np.cumsum(np.diff(log["site"][own], prepend=0) <= 0)
-        own = own[np.lexsort((burst[own], lap, log["interval"][own]))]  # The machine code's order, and not the PTX's.
-        begins = (np.diff(burst[own], prepend=-1) != 0) | (np.diff(lap, prepend=-1) != 0)
+        iteration = np.cumsum(np.diff(log["site"][own], prepend=0) <= 0)
+        own = own[
+            np.lexsort((burst[own], iteration, log["interval"][own]))
+        ]  # The machine code's order, and not the PTX's.
+        begins = (np.diff(burst[own], prepend=-1) != 0) | (np.diff(iteration, prepend=-1) != 0)
         done, intervals = np.cumsum(log["weight"][own] * begins), log["interval"][own]
         turn[own] = done - done[np.searchsorted(intervals, intervals)]
     log = log[np.lexsort((turn, log["interval"]))[:_MOST_TOUCHES]]
@@ -81,11 +86,12 @@ def reuse(log: np.ndarray, bursts: Mapping[int, int]) -> Reuse:
 
 
 def missed(since: np.ndarray, room: float) -> np.ndarray:
+    """The chance of a miss, when `since` has been touched after the last use in a cache that holds `room`."""
     return 1 - 1 / (1 + (since / room) ** _SHARPNESS)
 
 
 @dataclass(frozen=True)
-class Rooms:
+class CacheShares:
     l1: float  # One block's share, in bytes.
     l2: float
     whole_l1: float
@@ -106,9 +112,12 @@ class Misses:
         return np.add(self.new, self.evicted)
 
 
-def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, rooms: Rooms, as_felt: bool = False) -> Misses:
-    """`as_felt` counts the misses that a warp waits for, and not only those that it causes."""
-    weight = seen.weight * (1 - as_felt * seen.follows)
+def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, shares: CacheShares, waited_for: bool = False) -> Misses:
+    """Estimate each request's misses.
+
+    With `waited_for`, it counts every miss that a warp waits for, even one that another warp has just caused.
+    """
+    weight = seen.weight * (1 - seen.follows) if waited_for else seen.weight
     sites, is_load = requests.site.max(initial=0) + 1, requests.touch == Touch.LOAD
     total = np.bincount(seen.site, weight, sites)
 
@@ -118,7 +127,7 @@ def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, rooms: Rooms, as_
 
     first = by_site(np.isinf(seen.lines_since))
     past_l1, past_l2, unmerged = (
-        by_site(missed(seen.lines_since, room / LINE_BYTES)) for room in (rooms.l1, rooms.l2, rooms.merging)
+        by_site(missed(seen.lines_since, room / LINE_BYTES)) for room in (shares.l1, shares.l2, shares.merging)
     )
     # More first uses than an array has sectors means that blocks share them.
     own = np.ones(len(first))
@@ -126,6 +135,7 @@ def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, rooms: Rooms, as_
     for kind in (is_load, ~is_load):
         wanted = np.bincount(requests.array[kind], asked[kind], len(sizes))
         own[kind] = np.minimum(1, sizes / np.maximum(wanted, 1))[requests.array[kind]]
-    own = np.maximum(own, as_felt / rooms.waves)
-    stays_in_l1 = first * (1 - own) * (1 - missed(sizes[requests.array] * 2.0, rooms.whole_l1))
+    if waited_for:
+        own = np.maximum(own, 1 / shares.waves)
+    stays_in_l1 = first * (1 - own) * (1 - missed(sizes[requests.array] * 2.0, shares.whole_l1))
     return Misses(np.where(is_load, past_l1 - stays_in_l1, unmerged), first * own, past_l2 - first)

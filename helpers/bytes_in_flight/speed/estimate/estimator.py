@@ -12,18 +12,18 @@ from ...devices import guessing
 from ...devices.virtual.kernel import VirtualKernel, build_for, compiled_for
 from ...system import progress
 from ...system.errors import InputError, NeedsGPU
-from ...system.language import tr, translated
+from ...system.language import Words, tr
 from . import advice, lines, timing, verifying
 from .hardware import Fitted, Hardware
 from .lines import Costs
 from .observing import Observation, observe
-from .timing import Timing
+from .timing import LaunchEstimate
 
 
 @dataclass(frozen=True)
 class Estimate:
     us: float
-    timings: list[Timing]
+    timings: list[LaunchEstimate]
     lines: dict[int | None, Costs]
     observation: Observation
 
@@ -32,13 +32,13 @@ class Estimate:
         return max(range(len(self.timings)), key=lambda at: self.timings[at].us)
 
     @property
-    def advice(self) -> str:
+    def advice(self) -> Words:
         return advice.advise(self.lines, self.observation.launches[self.slowest], self.timings[self.slowest])
 
 
 def timed(
     seen: Observation, card: Card, at_most: int | None = None, is_warm: bool = False, fitted: Fitted | None = None
-) -> tuple[float, list[Timing]]:
+) -> tuple[float, list[LaunchEstimate]]:
     hardware = Hardware(card, fitted)
     timings = [timing.of(one, hardware, at_most, is_warm) for one in seen.launches]
     copying = sum(hardware.fitted.launch_us + hardware.dram_us(*moved) for moved in seen.copies)
@@ -55,7 +55,7 @@ def _require_room(recipe: Recipe, shape: Shape, card: Card) -> None:
                 "At {shape} the arrays take {needed:,.1f} GiB, and the {card} has {memory:,.0f}. Use a smaller shape.",
                 shape=shape_name(shape),
                 needed=needed / 2**30,
-                card=translated(card.name),
+                card=card.shown_name,
                 memory=card.memory_gib,
             )
         )

@@ -13,26 +13,25 @@ from ...catalog.registry import SECTOR_BYTES
 
 PROBES = Path(__file__).with_name("probes")  # What tests/benchmarks/probes.cu measured.
 _REFERENCE = "H100"
+DOUBLE_ARITHMETIC = ("DADD", "DMUL", "DFMA", "DSETP")
 
 
 @dataclass(frozen=True)
 class Fitted:
     """What no microbenchmark isolates. `python tests/benchmarks/profiler_errors.py --fit` finds these."""
 
-    launch_us: float = (
-        1.62  # From the end of one kernel to the first instruction of the next, and the last store's way.
-    )
+    launch_us: float = 1.62  # From one kernel's end to the next one's first instruction, plus the last store's latency.
     turnover_cycles: float = 433  # Between one block's end and its successor's start.
     slowest_load: float = 1.21  # The DRAM latency that a warp meets among others, over that of a lone load.
     slowest_of: float = 1.68  # How many independent chances a request has to miss a cache.
     l1_fill_cycles: float = 1.83  # For a line that comes from L2.
     merging_bytes: float = 1440  # Of lines, within which an SM merges stores.
     atomic_retry: float = 1.05  # The share of a block's warps that a shared atomic contends with.
-    # Two limits that overlap in part combine as (a^p + b^p)^(1/p). With p = 1 they add, and with a large p one hides.
+    # Two times that overlap in part combine as (a^p + b^p)^(1/p). With p = 1 they add, and with a large p one hides.
     sm_overlap: float = 2.22  # Waiting with the SM's own work.
     memory_overlap: float = 4.11  # DRAM with L2.
     overlap: float = 1.77  # The SMs with memory.
-    overlap_growth: float = 0.055  # The first and the last grow as this power of the teams that share an SM.
+    overlap_growth: float = 0.055  # The first and the last grow as this power of the blocks or warps on an SM.
 
 
 @functools.cache
@@ -59,11 +58,11 @@ class Hardware:
         return cycles / self.card.clock_mhz
 
     def serial_us(self, probe: str) -> float:
-        """For what the whole card does one at a time."""
+        """The time of a step that the whole card takes one at a time, such as starting a block."""
         return self.probe[f"{probe}_ns"] / 1e3 * self._slower
 
     def l2_us(self, lines: float, sectors: float, lone: str, four: str) -> float:
-        """Two probes give the cost of a request and that of a sector in it."""
+        """L2's time for these requests. Probes of one sector and of four separate a request's cost from a sector's."""
         sector = (self.probe[four] - self.probe[lone]) / 3
         return (lines * (self.probe[lone] - sector) + sectors * sector) / 1e6 * self._narrower
 
@@ -71,7 +70,10 @@ class Hardware:
         return lines * self.probe["atomic_on_own_line_ps"] / 1e6 * self._narrower
 
     def dram_us(self, read: float, written: float, lone_reads: float = 0, part_writes: float = 0) -> float:
-        """DRAM is slowest when it turns often between reading and writing. The last two count sectors among those."""
+        """DRAM's time for these bytes. It is slowest when it switches often between reading and writing.
+
+        `lone_reads` and `part_writes` count the sectors among them that are read alone or written in part.
+        """
         rates = [self.probe[f"dram_{mix}_gb_per_s"] for mix in ("read", "add", "copy", "write")]
         rate = np.interp(written / max(1, read + written), [0, 1 / 3, 1 / 2, 1], rates)
         streamed = read + written - SECTOR_BYTES * (lone_reads + part_writes)
@@ -81,9 +83,11 @@ class Hardware:
 
     def lanes(self, opcode: str) -> tuple[str, float] | None:
         """The arithmetic unit that an instruction needs, and how many threads an SM passes through it in a cycle.
-        The figures are from the table of instruction throughput in CUDA's best practices guide."""
+
+        The figures are from the table of instruction throughput in CUDA's best practices guide.
+        """
         name, chip = opcode.partition(".")[0], self.card.architecture
-        if name in ("DADD", "DMUL", "DFMA", "DSETP"):
+        if name in DOUBLE_ARITHMETIC:
             return "double precision", chip.fp64_lanes
         if name in ("F2F", "F2I", "I2F", "FRND") and "F64" in opcode:
             return ("special functions", 16) if chip.fp64_lanes >= 16 else ("double precision", 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...devices.virtual.layout import Touch
 from .observing import Observed
-from .timing import Timing
+from .timing import LaunchEstimate
 
 COUNTERS = (
     *("load_sectors", "store_sectors", "load_requests", "store_requests"),
@@ -50,7 +50,7 @@ def _by_site(seen: Observed) -> dict[str, np.ndarray]:
 
 
 def by_line(
-    launches: Sequence[Observed], timings: Sequence[Timing], line_of: Callable[[int], int | None]
+    launches: Sequence[Observed], timings: Sequence[LaunchEstimate], line_of: Callable[[int], int | None]
 ) -> dict[int | None, Costs]:
     sums: dict[int | None, dict[str, float]] = collections.defaultdict(lambda: collections.defaultdict(float))
     for seen, timing in zip(launches, timings, strict=True):

@@ -2,7 +2,6 @@
 
 import collections
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,22 +10,22 @@ import numpy as np
 from ...catalog.cards import Card
 from ...catalog.registry import SECTOR_BYTES, WARP, Shape
 from ...devices.virtual.layout import Touch
-from ...system.language import later, tr
+from ...system.language import Message, Words, later
 from .estimator import Estimator
+from .hardware import DOUBLE_ARITHMETIC
 from .requests import Requests
 
-_IN_DOUBLE = re.compile(r"^D(ADD|MUL|FMA|SETP)|F64")
 Column = Callable[[Requests], np.ndarray]
 
 
 @dataclass(frozen=True)
 class Count:
     value: float
-    cause: str = ""  # A sentence on where most of the cost lies.
+    cause: Words = ""  # A sentence on where most of the cost lies.
 
 
 class Counter:
-    """One kernel at one shape, on one card."""
+    """Makes each count for one kernel at one shape, on one card."""
 
     def __init__(self, estimator: Estimator, shape: Shape, card: Card) -> None:
         op, self.card = estimator.recipe.op, card
@@ -34,7 +33,7 @@ class Counter:
         self._elements = math.prod(op.sizes_for(shape).values())
         self._least_bytes = op.bytes_moved(estimator.recipe.dtype, shape)
 
-    def _summed(self, column: Column, touch: Touch | None = None, shared: bool = False) -> tuple[float, str]:
+    def _summed(self, column: Column, touch: Touch | None = None, shared: bool = False) -> tuple[float, Words]:
         """The total over large arrays, or over shared memory, and the line that has most of it."""
         by_line: dict[int | None, float] = {None: 0.0}
         for seen in self.estimate.observation.launches:
@@ -45,15 +44,15 @@ class Counter:
                 line = self._line_of(site)
                 by_line[line] = by_line.get(line, 0) + amount
         worst = max(by_line, key=by_line.__getitem__)
-        return sum(by_line.values()), tr("line {line}", line=worst) if worst else tr("the kernel")
+        return sum(by_line.values()), Message("line {line}", line=worst) if worst else Message("the kernel")
 
     def _share(self, good: Column, whole: Column, causes: dict[Touch, str]) -> Count:
-        """Of the loads or of the stores, whichever is lower."""
+        """The share that is good, of the loads or of the stores, whichever is lower."""
         counts = [Count(1)]
         for touch, cause in causes.items():
             if total := self._summed(whole, touch)[0]:
                 bad, where = self._summed(lambda r: whole(r) - good(r), touch)
-                counts.append(Count(1 - bad / total, tr(cause, where=where)))
+                counts.append(Count(1 - bad / total, Message(cause, where=where)))
         return min(counts, key=lambda count: count.value)
 
     def sector_use(self) -> Count:
@@ -73,7 +72,7 @@ class Counter:
     def traffic(self) -> Count:
         loaded, moved = (self._summed(lambda r: r.used, touch)[0] for touch in (Touch.LOAD, None))
         copied = sum(map(sum, self.estimate.observation.copies))
-        cause = tr(
+        cause = Message(
             "It loads {loaded:,.0f} MB and stores {stored:,.0f}.",
             loaded=loaded / 1e6,
             stored=(moved - loaded) / 1e6,
@@ -85,7 +84,7 @@ class Counter:
         more, where = self._summed(lambda r: r.wavefronts - r.fewest_wavefronts, shared=True)
         return Count(
             1 + more / max(1, fewest),
-            tr("In {where}, threads of a warp want different words of one bank.", where=where),
+            Message("In {where}, threads of a warp want different words of one bank.", where=where),
         )
 
     def elements_per_atomic(self) -> Count:
@@ -95,7 +94,7 @@ class Counter:
             lanes = r.weight * (r.touch == Touch.ATOMIC) * r.alike * r.used / r.width
             atomics["global"] += float(lanes @ ~r.is_shared)
             atomics["shared"] += float(lanes @ r.is_shared)
-        cause = tr(
+        cause = Message(
             "It makes {in_global:,.0f} atomics in global memory and {in_shared:,.0f} in shared.",
             in_global=atomics["global"],
             in_shared=atomics["shared"],
@@ -105,23 +104,26 @@ class Counter:
     def instructions(self) -> Count:
         counts = {line: costs.instructions for line, costs in self.estimate.lines.items()}
         worst, total = max(counts, key=counts.__getitem__), sum(counts.values())
-        cause = tr("Line {line} runs {share:.0%} of them.", line=worst, share=counts[worst] / total) if worst else ""
+        cause = (
+            Message("Line {line} runs {share:.0%} of them.", line=worst, share=counts[worst] / total) if worst else ""
+        )
         return Count(WARP * total / self._elements, cause)
 
     def doubles(self) -> Count:
         by_line: dict[int | None, float] = collections.defaultdict(float, {None: 0})
         for seen in self.estimate.observation.launches:
             for (site, opcode), count in seen.instructions.items():
-                by_line[self._line_of(site)] += count * bool(_IN_DOUBLE.search(opcode))
+                if opcode.startswith(DOUBLE_ARITHMETIC) or "F64" in opcode:
+                    by_line[self._line_of(site)] += count
         worst = max(by_line, key=by_line.__getitem__)
-        cause = tr("Line {line} computes in double.", line=worst) if worst else ""
+        cause = Message("Line {line} computes in double.", line=worst) if worst else ""
         return Count(math.ceil(WARP * sum(by_line.values()) / self._elements), cause)
 
     def in_flight_kib(self) -> Count:
         at = self.estimate.slowest
         timing, launch = self.estimate.timings[at], self.estimate.observation.launches[at].launch
         warps = min(timing.occupancy.room, launch.blocks / self.card.sms) * math.ceil(launch.threads / WARP)
-        cause = tr(
+        cause = Message(
             "An SM holds {warps:.2g} warps, and each has {in_flight:,.0f} bytes in flight.",
             warps=warps,
             in_flight=timing.bytes_in_flight,

@@ -12,15 +12,15 @@ from ...devices.virtual.kernel import VirtualKernel
 from ...system.errors import KernelError, NeedsGPU
 from ...system.language import tr
 from . import caches, requests, sass, schedule
-from .sampling import Sample, Sampler
+from .sampling import BlockSample, Sampler
 
-_VALUES = (-3.0, 3.0)  # Of both signs, so that warps split where they would on real data.
-_SMALL = 64  # Times fewer bytes than the whole, as a bias has.
+_VALUES = (-3.0, 3.0)  # Of both signs, so that warps diverge where they would on real data.
+_SMALL = 64  # An array with this many times fewer bytes than the op moves, such as a bias, stays in the caches.
 
 
 @dataclass(frozen=True)
 class Observed:
-    """One launch."""
+    """What the sample shows of one launch."""
 
     name: str
     code: str  # A digest of it.
@@ -30,7 +30,7 @@ class Observed:
     sizes: np.ndarray
     requests: requests.Requests
     instructions: dict[tuple[int, str], float]
-    plan: schedule.Plan  # Of the sample's busiest block, as `reuse` is.
+    sass_map: schedule.SassMap  # Of the sample's busiest block, as `reuse` is.
     reuse: caches.Reuse
     busy_share: float  # The mean block's work over that block's.
     idle_share: float  # Of the blocks: those that touch no array.
@@ -46,13 +46,13 @@ class Observation:
     copies: list[tuple[int, int]]
 
 
-def _observed(kernel: VirtualKernel, sample: Sample) -> Observed:
+def _observed(kernel: VirtualKernel, sample: BlockSample) -> Observed:
     name = sample.program.function.name
     code = sass.read(kernel.build.machine_code().listing, kernel.compiled.module, name)
     (asked, log), count, visits = requests.of(sample, code), len(sample.stands_for), sample.visits
     work = np.bincount(log["block"], log["weight"], count) + np.bincount(visits["block"], visits["weight"], count) / 8
     busiest = int(work.argmax())
-    plan = schedule.Plan(sample, code, busiest)
+    sass_map = schedule.SassMap(sample, code, busiest)
     return Observed(
         name=plain_name(name),
         code=code.digest,
@@ -61,8 +61,8 @@ def _observed(kernel: VirtualKernel, sample: Sample) -> Observed:
         static_shared_bytes=sample.program.static_shared_bytes,
         sizes=sample.sizes,
         requests=asked,
-        instructions=plan.executed(sample),
-        plan=plan,
+        instructions=sass_map.executed(sample),
+        sass_map=sass_map,
         reuse=caches.reuse(log[log["block"] == busiest], code.bursts),
         busy_share=float(np.average(work, weights=sample.stands_for) / work[busiest]),
         idle_share=float(np.average(np.bincount(log["block"], minlength=count) == 0, weights=sample.stands_for)),

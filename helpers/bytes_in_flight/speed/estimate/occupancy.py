@@ -33,7 +33,7 @@ def of(card: Card, launch: Launch, registers: int, static_shared_bytes: int, at_
             tr(
                 "The {card} would refuse this launch: a block of {threads} threads with {shared:,} bytes of shared "
                 "memory needs more {limit} than one of its SMs has. Make the block smaller.",
-                card=translated(card.name),
+                card=card.shown_name,
                 threads=launch.threads,
                 shared=shared,
                 limit=translated(limit),

@@ -7,8 +7,8 @@ import numpy as np
 from ...catalog.registry import SECTOR_BYTES, WARP
 from ...devices.virtual.banks import BANK_BYTES, BANKS, lanes_at_once
 from ...devices.virtual.layout import GLOBAL_SPACING, GLOBAL_WINDOW, SHARED_WINDOW, Touch
-from .sampling import Sample
-from .sass import Code
+from .sampling import BlockSample
+from .sass import KernelSass
 
 LINE_BYTES = 128
 _LANES = np.arange(WARP)
@@ -50,13 +50,13 @@ def first_of_each(ordered: np.ndarray) -> np.ndarray:
     return marks
 
 
-def _passes(units: np.ndarray, active: np.ndarray, banks: int, lanes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Serving `lanes` lanes at a time from so many banks: the passes that it takes, and those with no conflicts."""
+def _count_wavefronts(units: np.ndarray, active: np.ndarray, banks: int, lanes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The wavefronts that serve `lanes` lanes at a time from these banks, and how many would with no conflicts."""
     ordered = np.sort(np.where(active, units, -1).reshape(-1, lanes), axis=1)
     row, column = np.nonzero(first_of_each(ordered) & (ordered >= 0))
     wanted = np.bincount(row * banks + ordered[row, column] % banks, minlength=len(ordered) * banks)
-    passes = wanted.reshape(len(units), -1, banks).max(axis=2)
-    return passes.sum(axis=1), (passes > 0).sum(axis=1)
+    wavefronts = wanted.reshape(len(units), -1, banks).max(axis=2)
+    return wavefronts.sum(axis=1), (wavefronts > 0).sum(axis=1)
 
 
 def _wavefronts(address: np.ndarray, active: np.ndarray, width: int) -> np.ndarray:
@@ -64,7 +64,7 @@ def _wavefronts(address: np.ndarray, active: np.ndarray, width: int) -> np.ndarr
     found = np.zeros((2, len(address)), np.int64)
     for lanes in np.unique(together):
         rows = together == lanes
-        found[:, rows] = _passes(address[rows] // unit, active[rows], BANKS * BANK_BYTES // unit, int(lanes))
+        found[:, rows] = _count_wavefronts(address[rows] // unit, active[rows], BANKS * BANK_BYTES // unit, int(lanes))
     return found
 
 
@@ -77,8 +77,11 @@ def _costs(address: np.ndarray, active: np.ndarray, width: np.ndarray) -> list[n
     return [counts[0] * width, *counts[1:], *wavefronts, -(-active.sum(axis=1) // counts[0])]
 
 
-def of(sample: Sample, code: Code) -> tuple[Requests, np.ndarray]:
-    """Also gives the sample's accesses to global memory as the machine code makes them. Idle lanes repeat another."""
+def of(sample: BlockSample, code: KernelSass) -> tuple[Requests, np.ndarray]:
+    """The sample's requests, and its accesses to global memory as wide as the machine code makes them.
+
+    An inactive lane is given an active lane's address, so that it adds no sector.
+    """
     log = sample.accesses
     widest = np.zeros(log["site"].max(initial=0) + 1, np.int64)
     for site, instructions in code.memory.items():

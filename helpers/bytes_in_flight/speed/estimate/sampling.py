@@ -22,8 +22,12 @@ _RESIDUES = 16  # Blocks this far apart find their data aligned alike, whatever 
 
 
 @dataclass(frozen=True)
-class Sample:
-    """`block` in the records counts through the sample. Their weights allow for skipped laps, and not for blocks."""
+class BlockSample:
+    """What the sampled blocks did.
+
+    In `visits` and `accesses`, `block` is a position in the sample. A record's weight makes up for the iterations that
+    were skipped, and `stands_for` makes up for the blocks that were.
+    """
 
     program: Program
     launch: Launch
@@ -34,7 +38,7 @@ class Sample:
 
 
 def _spread(sides: list[int], count: int) -> list[tuple[int, ...]]:
-    """About `count` points of a box, even along each side, and even in their remainders."""
+    """Choose about `count` points of a box, spread evenly along each side and over the remainders modulo 16."""
     if math.prod(sides) <= count:
         return list(itertools.product(*map(range, sides)))
     period = min(_RESIDUES, count)
@@ -54,7 +58,10 @@ def _spread(sides: list[int], count: int) -> list[tuple[int, ...]]:
 
 
 def choose(grid: Triple, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Blocks, and how many each stands for. The last along each side may be ragged, so those are sampled apart."""
+    """Choose blocks, and say how many each stands for.
+
+    The last block along each side of the grid may be partly outside the arrays, so the edges are sampled separately.
+    """
     numbers, weights = [], []
     for at_edge in itertools.product(*([False, True] if side > 1 else [True] for side in grid)):
         sides = [1 if edge else side - 1 for side, edge in zip(grid, at_edge, strict=True)]
@@ -69,7 +76,9 @@ def choose(grid: Triple, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass
 class Sampler:
-    samples: list[Sample] = field(default_factory=list)
+    """The virtual GPU calls this for each launch, in place of running the whole grid."""
+
+    samples: list[BlockSample] = field(default_factory=list)
 
     def __call__(self, device: Device, program: Program, launch: Launch) -> None:
         if len(self.samples) == _MOST_LAUNCHES:
@@ -80,7 +89,7 @@ class Sampler:
                 tr("it hands out work through an atomic counter, so a sample of its blocks says nothing.")
             )
 
-        def run(blocks: np.ndarray, stands_for: np.ndarray) -> tuple[Sample | None, int]:
+        def run(blocks: np.ndarray, stands_for: np.ndarray) -> tuple[BlockSample | None, int]:
             job, arrays = device.execute(
                 program,
                 launch,
@@ -107,7 +116,9 @@ class Sampler:
                 )
                 return None, 0
             visits, accesses = arrays["visits"][: job["visit_count"]], arrays["accesses"][: job["access_count"]]
-            return Sample(program, launch, stands_for, visits, accesses, arrays["globals"]["size"]), int(job["ticks"])
+            return BlockSample(program, launch, stands_for, visits, accesses, arrays["globals"]["size"]), int(
+                job["ticks"]
+            )
 
         first, ticks = run(np.zeros(1, np.int64), np.ones(1))
         if first and launch.blocks > 1:

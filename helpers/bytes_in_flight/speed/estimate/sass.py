@@ -25,8 +25,11 @@ NO_SCOREBOARD = 7
 
 @dataclass(frozen=True)
 class Instruction:
-    """The compiler gives each a count of cycles to stall. One of uncertain latency also holds one of six scoreboards
-    until its result is in, and its readers wait for that. The fields are as Jia et al. (2018) found them on Volta."""
+    """A machine instruction with its control bits, which are as Jia et al. (2018) found them on Volta.
+
+    The compiler gives each instruction a count of cycles to stall. One of uncertain latency also holds one of six
+    scoreboards until its result is in, and the instructions that read the result wait for that scoreboard.
+    """
 
     opcode: str
     name: str  # The opcode up to its first dot.
@@ -44,7 +47,7 @@ class Instruction:
 
 
 @dataclass
-class Block:
+class BasicBlock:
     label: str
     routine: str
     instructions: list[Instruction] = field(default_factory=list)
@@ -74,7 +77,7 @@ class Block:
         return collections.Counter(one.site for one in certain).most_common(1)[0][0], 1
 
 
-def _blocks(listing: str, module: Module, kernel: str) -> list[Block]:
+def _blocks(listing: str, module: Module, kernel: str) -> list[BasicBlock]:
     by_line: dict[int, list[Statement]] = collections.defaultdict(list)
     for statement in module.statements:
         by_line[statement.text_line].append(statement)
@@ -86,7 +89,7 @@ def _blocks(listing: str, module: Module, kernel: str) -> list[Block]:
             continue
         if match["label"]:
             routine = routine if match["label"].startswith(".L") else match["label"]
-            blocks.append(Block(match["label"], routine))
+            blocks.append(BasicBlock(match["label"], routine))
         elif match["line"]:
             here = by_line.get(int(match["line"]), here)
         elif match["opcode"] and match["opcode"] != "NOP":
@@ -96,12 +99,12 @@ def _blocks(listing: str, module: Module, kernel: str) -> list[Block]:
             facts = match["guard"] or "", fitting[0].site if fitting else 0, control & 15, control >> 5 & 7, waits
             blocks[-1].instructions.append(Instruction(match["opcode"], name, match["operands"], *facts))
             if name in _ENDS:
-                blocks.append(Block("", routine))
+                blocks.append(BasicBlock("", routine))
     return blocks
 
 
-def _usual(blocks: list[Block], module: Module) -> list[Block]:
-    """Those that ordinary data reaches in a warp that has not split, with the compiler's own routines inlined."""
+def _usual(blocks: list[BasicBlock], module: Module) -> list[BasicBlock]:
+    """The basic blocks that ordinary data reaches in a warp that has not diverged, with nvcc's routines inlined."""
     at_label = {block.label: at for at, block in enumerate(blocks)}
     pending, reached = [at for at, block in enumerate(blocks) if block.label == block.routine], set()
     pending = [at for at in pending if "__cuda_" not in blocks[at].routine]
@@ -120,7 +123,7 @@ def _usual(blocks: list[Block], module: Module) -> list[Block]:
         last = block.instructions[-1]
         if last.name == "CALL" and "__cuda_" in block.target:
             if re.search(r"\.f(32|64)", module.statements[last.site].opcode):
-                continue  # A division's or a root's way with extreme values.
+                continue  # The slow path that a division or a root takes for extreme values.
             body = (one for other in blocks if other.routine == block.target for one in other.instructions)
             block.instructions += [
                 Instruction(one.opcode, one.name, "", "", last.site, one.stall, one.holds, one.waits) for one in body
@@ -130,31 +133,31 @@ def _usual(blocks: list[Block], module: Module) -> list[Block]:
 
 
 @dataclass(frozen=True)
-class Code:
-    """ptxas may unroll a loop, which leaves copies of a block. They share an anchor."""
+class KernelSass:
+    """A kernel's machine code. ptxas may unroll a loop, which leaves copies of a block that share an anchor."""
 
-    by_anchor: dict[int, dict[int, Block]]  # Then by how many laps the copy does.
+    by_anchor: dict[int, dict[int, BasicBlock]]  # Then by how many iterations the copy does.
     memory: dict[int, list[Instruction]]  # By statement. One that ptxas merged into another is not here.
     bursts: dict[int, int]  # By statement, a number that accesses share if no wait for a load parts them.
     digest: str  # The same for two kernels that differ at most in their names and in parameters that go unused.
 
 
-def _digest(blocks: list[Block]) -> str:
+def _digest(blocks: list[BasicBlock]) -> str:
     text = "\n".join(f"{one.guard}{one.opcode}{one.operands}" for block in blocks for one in block.instructions)
     numbers: dict[str, int] = {}
     names = r"`\([^)]*\)|c\[0x0\]\[0x2[1-9a-f]\w\]"  # Labels, and the places of parameters.
     return digest(re.sub(names, lambda name: str(numbers.setdefault(name[0], len(numbers))), text))
 
 
-def read(listing: str, module: Module, kernel: str) -> Code:
-    by_anchor: dict[int, dict[int, Block]] = {}
+def read(listing: str, module: Module, kernel: str) -> KernelSass:
+    by_anchor: dict[int, dict[int, BasicBlock]] = {}
     memory = collections.defaultdict(list)
     blocks, bursts, burst = _blocks(listing, module, kernel), dict[int, int](), 0
     for block in _usual(blocks, module):
-        site, laps = block.anchor()
+        site, iterations = block.anchor()
         copies = by_anchor.setdefault(site, {})
-        if laps not in copies or len(copies[laps].instructions) < len(block.instructions):
-            copies[laps] = block
+        if iterations not in copies or len(copies[iterations].instructions) < len(block.instructions):
+            copies[iterations] = block
         awaited, has_waited = set[int](), False
         for one in block.instructions:
             has_waited |= bool(awaited.intersection(one.waits))
@@ -165,4 +168,4 @@ def read(listing: str, module: Module, kernel: str) -> Code:
                 memory[one.site].append(one)
                 bursts.setdefault(one.site, burst + (one.name not in LOADS))
         burst += 2 * (has_waited or not awaited)
-    return Code(by_anchor, dict(memory), bursts, _digest(blocks))
+    return KernelSass(by_anchor, dict(memory), bursts, _digest(blocks))

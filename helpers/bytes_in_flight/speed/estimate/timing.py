@@ -10,23 +10,29 @@ import numpy as np
 
 from ...catalog.registry import SECTOR_BYTES, WARP
 from ...devices.virtual.layout import Touch
-from ...system.language import later
+from ..bottlenecks import Bottleneck
 from . import caches, occupancy, schedule
 from .hardware import Hardware
 from .observing import Observed
 from .occupancy import Occupancy
 from .requests import LINE_BYTES, Requests
 
-_SCHEDULERS, _TAGS_IN_A_CYCLE = 4, 4
-_NEAR = 1.12
-_MOST_ROUTES, _LEAST_L1_BYTES = 6, 8 * 1024
+# docs/profiler.md lists these constants, with the source of each.
+_SCHEDULERS = 4  # In one SM. Each issues one instruction in a cycle.
+_TAGS_IN_A_CYCLE = 4  # The lines that L1 can look up at once.
+_LEAST_L1_BYTES = 8 * 1024  # What is left of L1 when shared memory takes all that it can.
+_MOST_ROUTES = 6  # Of the different routes that a block's warps take, only the longest are followed.
 _KEPT_WARM = 0.7  # Arrays stay in L2 between launches up to this share of it, as in lesson 2's recorded sweep.
+# These three choose which bottleneck is named, and change no time.
+_DRAM_HAS_SLACK = 1.12  # DRAM has time to spare if the launch takes this many times as long as DRAM alone.
+_LATENCY_RIVALS_DRAM = 0.5  # Latency is then named if it takes this share of DRAM's time.
+_OTHER_RIVALS_DRAM = 0.75  # Any other bottleneck needs this share.
 
 
 @dataclass(frozen=True)
-class Timing:
+class LaunchEstimate:
     us: float
-    limits: dict[str, float]  # The µs that it would take if each were the only one.
+    parts: dict[Bottleneck, float]  # The µs that the launch would take if each were the only bottleneck.
     occupancy: Occupancy
     in_flight: dict[int, int]
     bytes_in_flight: float  # From a warp, while it waits for memory.
@@ -37,22 +43,24 @@ class Timing:
     reread_bytes: float  # Of those, what was read before and has been evicted since.
 
     @property
-    def limit(self) -> str:
-        """Where DRAM has time to spare, whatever keeps it waiting is the limit, though that alone would take less."""
-        others = dict(self.limits)
-        dram = others.pop("DRAM bandwidth")
+    def bottleneck(self) -> Bottleneck:
+        """The largest part, unless that is DRAM and it has time to spare. Then it is what keeps DRAM waiting."""
+        others = dict(self.parts)
+        dram = others.pop(Bottleneck.DRAM)
         rival = max(others, key=others.__getitem__)
-        has_slack = self.us - others["launch overhead"] > _NEAR * dram
-        is_held_up = has_slack and others[rival] > dram * (0.5 if rival == "latency" else 0.75)
-        return rival if is_held_up or others[rival] > dram else "DRAM bandwidth"
+        has_slack = self.us - others[Bottleneck.LAUNCH_OVERHEAD] > _DRAM_HAS_SLACK * dram
+        share = _LATENCY_RIVALS_DRAM if rival is Bottleneck.LATENCY else _OTHER_RIVALS_DRAM
+        is_held_up = has_slack and others[rival] > share * dram
+        return rival if is_held_up or others[rival] > dram else Bottleneck.DRAM
 
 
 def norm(values: Iterable[float], p: float) -> float:
+    """Combine times that overlap in part. With p = 1 they add up, and with a large p the longest hides the others."""
     return float(sum(value**p for value in values) ** (1 / p))
 
 
 def _l1_cycles(seen: Observed, past_l1: np.ndarray, hardware: Hardware) -> np.ndarray:
-    """For each request. L1 and shared memory are one unit, with the same banks."""
+    """The cycles for which each request keeps L1 busy. L1 and shared memory are one unit, with the same banks."""
     r, probe = seen.requests, hardware.probe
     cycles = np.maximum(r.wavefronts, r.lines / _TAGS_IN_A_CYCLE)
     loading = np.maximum(cycles, past_l1 * r.lines * hardware.fitted.l1_fill_cycles)
@@ -124,13 +132,13 @@ def _arithmetic_cycles(seen: Observed, hardware: Hardware) -> dict[str, float]:
 
 
 def _misses(seen: Observed, held: Occupancy, hardware: Hardware, cold: float) -> list[caches.Misses]:
-    """Those that the launch causes, and those that its warps wait for."""
+    """Two counts of cache misses: those that the launch causes, and those that its warps wait for."""
     card, fitted = hardware.card, hardware.fitted
     at_once = min(seen.launch.blocks, held.blocks * card.sms)
     l1_bytes = max(_LEAST_L1_BYTES, card.architecture.l1_kib * 1024 - held.blocks * held.shared_bytes)
     waves = math.ceil(seen.launch.blocks / at_once)
-    rooms = caches.Rooms(l1_bytes / held.blocks, card.l2_bytes / at_once, l1_bytes, waves, fitted.merging_bytes)
-    both = (caches.misses(seen.requests, seen.reuse, seen.sizes, rooms, as_felt) for as_felt in (False, True))
+    shares = caches.CacheShares(l1_bytes / held.blocks, card.l2_bytes / at_once, l1_bytes, waves, fitted.merging_bytes)
+    both = (caches.misses(seen.requests, seen.reuse, seen.sizes, shares, waited_for) for waited_for in (False, True))
     return [dataclasses.replace(one, new=one.new * cold) for one in both]
 
 
@@ -143,19 +151,19 @@ def _dram(r: Requests, missed: caches.Misses, hardware: Hardware) -> tuple[float
     return read, written, hardware.dram_us(read, written, lone_reads, part_writes)
 
 
-def of(seen: Observed, hardware: Hardware, at_most: int | None = None, is_warm: bool = False) -> Timing:
-    """`at_most` limits the blocks on an SM. Arrays that are warm are in L2 already, as far as they fit."""
+def of(seen: Observed, hardware: Hardware, at_most: int | None = None, is_warm: bool = False) -> LaunchEstimate:
+    """Estimate one launch. `at_most` limits the blocks on an SM. Warm arrays are in L2 already, as far as they fit."""
     fitted, launch, r = hardware.fitted, seen.launch, seen.requests
     held = occupancy.of(hardware.card, launch, seen.registers, seen.static_shared_bytes, at_most)
     on_busiest = math.ceil(launch.blocks / hardware.card.sms)
     cold = float(caches.missed(seen.sizes.sum(), hardware.card.l2_bytes * _KEPT_WARM)) if is_warm else 1
     overhead = cold * fitted.launch_us + (1 - cold) * hardware.serial_us("empty_launch")
-    missed, felt = _misses(seen, held, hardware, cold)
+    missed, waited_for = _misses(seen, held, hardware, cold)
     busy = _l1_cycles(seen, missed.l1, hardware)
-    delays = _delays(seen, felt, busy, hardware)
-    routes = sorted(seen.plan.routes, key=lambda route: -sum(total for _, _, total in route))[:_MOST_ROUTES]
-    courses = [schedule.follow(seen.plan, route, delays) for route in routes]
-    cycles, waves = schedule.block_cycles(courses), math.ceil(on_busiest / held.blocks)
+    delays = _delays(seen, waited_for, busy, hardware)
+    routes = sorted(seen.sass_map.routes, key=lambda route: -sum(total for _, _, total in route))[:_MOST_ROUTES]
+    timelines = [schedule.follow(seen.sass_map, route, delays) for route in routes]
+    cycles, waves = schedule.block_cycles(timelines), math.ceil(on_busiest / held.blocks)
     waiting = hardware.us(cycles * max(1, waves * seen.busy_share) + fitted.turnover_cycles * (waves - 1))
 
     (read, written, dram), l2 = _dram(r, missed, hardware), _l2_us(r, missed, hardware)
@@ -168,19 +176,28 @@ def of(seen: Observed, hardware: Hardware, at_most: int | None = None, is_warm: 
     )
     atomics = _hot_atomics_us(r, seen.sizes, hardware)
 
-    teams = held.blocks if len(courses[0].stretches) > 1 else held.warps  # With no barrier, each warp goes its own way.
-    growth = teams**fitted.overlap_growth
+    groups = (
+        held.blocks if len(timelines[0].stretches) > 1 else held.warps
+    )  # With no barrier, each warp goes its own way.
+    growth = groups**fitted.overlap_growth
     in_sm = norm([waiting, max(l1, issue)], fitted.sm_overlap * growth)
     overlapped = norm([in_sm, norm([dram, l2], fitted.memory_overlap)], fitted.overlap * growth)
-    limits = {later("DRAM bandwidth"): dram, later("L2 requests"): l2, later("L1 and shared memory"): l1}
-    limits |= {later("instructions"): issue, later("block launches"): starting, later("atomics"): atomics}
-    limits |= {later("latency"): waiting, later("launch overhead"): overhead}
-    slowest = max(courses, key=lambda course: sum(course.stretches))
-    return Timing(
+    parts = {
+        Bottleneck.DRAM: dram,
+        Bottleneck.L2: l2,
+        Bottleneck.L1: l1,
+        Bottleneck.INSTRUCTIONS: issue,
+        Bottleneck.BLOCK_LAUNCHES: starting,
+        Bottleneck.ATOMICS: atomics,
+        Bottleneck.LATENCY: waiting,
+        Bottleneck.LAUNCH_OVERHEAD: overhead,
+    }
+    slowest = max(timelines, key=lambda timeline: sum(timeline.stretches))
+    return LaunchEstimate(
         us=overhead + max(overlapped, starting, atomics),
-        limits=limits,
+        parts=parts,
         occupancy=held,
-        in_flight={site: count for course in (*courses, slowest) for site, count in course.in_flight.items()},
+        in_flight={site: count for timeline in (*timelines, slowest) for site, count in timeline.in_flight.items()},
         bytes_in_flight=slowest.byte_cycles / max(1, slowest.waiting),
         waiting_share=slowest.waiting / max(1, cycles),
         uses_double=arithmetic["double precision"] > 0.3 * max(arithmetic.values()),

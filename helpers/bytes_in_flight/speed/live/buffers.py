@@ -52,7 +52,7 @@ def allocate(op: Op, dtype: Dtype, shape: int | Shape, count: int, pinned: bool 
 
 
 def _differs_from_torch(slot: Slot, op: CourseOp) -> list[int]:
-    """An op that only moves values is compared where they lie: in float64 on the host, it takes gigabytes."""
+    """Compare an op that only moves values with torch's, on the GPU. In float64 on the host it would take gigabytes."""
     expected = torch.empty_like(slot.out)
     op.notes.in_torch(torch, *slot.inputs, expected)
     same = (slot.out == expected).reshape(-1)
@@ -60,7 +60,7 @@ def _differs_from_torch(slot: Slot, op: CourseOp) -> list[int]:
 
 
 def _wrong_in_a_sample(slot: Slot, op: Op, dtype: Dtype) -> list[int]:
-    """Some elements, or for a large array that is worked on row by row, some rows. Otherwise everything."""
+    """Find wrong elements among some elements of an elementwise op, some rows of a row op, or all of any other."""
     is_by_rows = isinstance(op, CourseOp) and op.works_along_rows
     if not (op.elementwise or is_by_rows):
         if isinstance(op, CourseOp) and not (op.ulps[dtype.name] or op.atol):

@@ -21,7 +21,7 @@ from ...system import driver, toolchain
 from ...system.errors import InputError
 from ...system.language import sentences, tr
 from . import buffers, sharing
-from .timer import Launch, Timing, captured, timer
+from .timer import Launch, MeasuredTime, captured, timer
 
 _MOST_OF_PEAK = 0.98  # DRAM must pause to refresh, so no copy comes closer to a true peak.
 _USUAL_OF_PEAK = 0.85  # What the model takes a card without HBM to reach.
@@ -74,7 +74,7 @@ def stated_peak() -> float:
 
 
 def credible_peak(stated: float, ceiling: float) -> float:
-    """A Jetson's driver misstates the memory clock, and some give none. The peak is then estimated."""
+    """The stated peak, or an estimate if the measured ceiling shows it to be wrong, as it is on a Jetson."""
     return stated if ceiling <= _MOST_OF_PEAK * stated else round(ceiling / _USUAL_OF_PEAK, 1)
 
 
@@ -103,7 +103,7 @@ def describe_gpu() -> Gpu:
     )
 
 
-def _as_row(timing: Timing) -> Row:
+def _as_row(timing: MeasuredTime) -> Row:
     return {"us": float(f"{timing.us:.5g}"), "spread": round(timing.spread, 4)}
 
 
@@ -112,7 +112,7 @@ def _then_consume(launch: Launch, out: torch.Tensor, sink: torch.Tensor) -> None
     torch.neg(out, out=sink)
 
 
-def _time(kernels: Sequence[Contender], slots: list[buffers.Slot], mode: str) -> list[Timing]:
+def _time(kernels: Sequence[Contender], slots: list[buffers.Slot], mode: str) -> list[MeasuredTime]:
     if mode == "host":
         return timer().on_host([functools.partial(k, *slots[0].inputs, out=slots[0].out) for k in kernels])
     launches: list[list[Launch]] = [[kernel.bind(s.inputs, s.out) for s in slots] for kernel in kernels]
@@ -129,7 +129,7 @@ def _time(kernels: Sequence[Contender], slots: list[buffers.Slot], mode: str) ->
 
 
 def _require_timeable(kernel: Kernel) -> None:
-    """Host code is timed through a CUDA graph, which holds only the work that it puts on the stream it is given."""
+    """Refuse host code that a CUDA graph cannot capture. A graph holds only the work put on the stream it is given."""
     words = {word for declaration in declarations.read(kernel.needed_text()) for word in declaration.words}
     waits = sorted(
         words & {"cudaMalloc", "cudaFree", "cudaMemcpy", "cudaMemset", "cudaDeviceSynchronize", "cudaStreamSynchronize"}
@@ -142,13 +142,13 @@ def _require_timeable(kernel: Kernel) -> None:
             cause = tr("{name} cannot be timed, because {entry} does not use a stream of its caller's.", **names)
         fix = tr(
             "Take a cudaStream_t, launch with <<<grid, block, 0, stream>>>, wait for nothing, and use "
-            "cudaMallocAsync, cudaMemsetAsync and their kin."
+            "cudaMallocAsync, cudaMemsetAsync and the other Async calls."
         )
         raise InputError(sentences(cause, fix))
 
 
 def _as_timed(kernel: Kernel, launch: Launch, slot: buffers.Slot) -> None:
-    """Any work that host code has put on another stream is then missing from the output."""
+    """Run a kernel as the timer will, so that work which its host code puts on another stream is found missing."""
     work = launch
     if kernel.launches_itself:
         launch()  # Its first call may set things up, which a capture forbids.

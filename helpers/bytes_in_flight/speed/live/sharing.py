@@ -27,7 +27,7 @@ def _own_uuid() -> str:
 
 
 def other_processes() -> int:
-    """Counted, not matched by process id, since ids differ inside a container."""
+    """How many other processes have the GPU open. They are counted, since process ids differ inside a container."""
     try:
         pynvml.nvmlInit()
         handle = pynvml.nvmlDeviceGetHandleByUUID(_own_uuid())

@@ -29,12 +29,12 @@ _LONGEST_GATE_CYCLES = 2**30
 
 
 @dataclass(frozen=True)
-class Timing:
+class MeasuredTime:
     us: float  # The median over the rounds.
     spread: float  # The interquartile range, as a share of the median.
 
     @classmethod
-    def of(cls, samples: Sequence[float]) -> "Timing":
+    def of(cls, samples: Sequence[float]) -> "MeasuredTime":
         low, median, high = np.percentile(samples, [25, 50, 75])
         return cls(float(median), float((high - low) / median))
 
@@ -85,7 +85,7 @@ class Timer:
 
         return batch
 
-    def _interleave(self, batches: Sequence[Batch], rounds: int) -> list[Timing]:
+    def _interleave(self, batches: Sequence[Batch], rounds: int) -> list[MeasuredTime]:
         """Every contender runs once a round, in a new order, so drift in clocks or heat hits all alike."""
         samples: list[list[float]] = [[] for _ in batches]
         order, shuffler = list(range(len(batches))), random.Random(0)
@@ -94,11 +94,11 @@ class Timer:
             for index in order:
                 samples[index].append(batches[index]())
         self._busy_until = time.perf_counter()
-        return [Timing.of(own[1:]) for own in samples]
+        return [MeasuredTime.of(own[1:]) for own in samples]
 
     def on_gpu(
         self, contenders: Sequence[Sequence[Launch]], *, cold: bool, graph: bool = False, single: bool = False
-    ) -> list[Timing]:
+    ) -> list[MeasuredTime]:
         """GPU time per launch. Each contender is a list of launches, one for each set of buffers.
 
         `graph` replays each batch as a CUDA graph, which cuts the gap between two kernels from about
@@ -115,7 +115,7 @@ class Timer:
         batches = [self._gated(captured(work) if graph else work, count, cold) for work in works]
         return self._interleave(batches, SINGLE_ROUNDS if single else ROUNDS)
 
-    def on_host(self, calls: Sequence[Launch], *, to_the_end: bool = False) -> list[Timing]:
+    def on_host(self, calls: Sequence[Launch], *, to_the_end: bool = False) -> list[MeasuredTime]:
         """How long Python spends in one call, which returns as soon as the launch is queued.
 
         With `to_the_end` the clock runs until the GPU has finished too, so it shows whichever is the slower.

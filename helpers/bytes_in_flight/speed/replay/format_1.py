@@ -15,7 +15,7 @@ from ...compiler.recipe import Recipe
 from ...devices import course_kernels
 from ...devices.baselines import TorchKernel
 from . import keys
-from .keys import Code, Key, digest, digest_of_cuda
+from .keys import Code, CodeKey, digest, digest_of_cuda
 
 _PRELUDE = "#include <cuda_fp16.h>\n#include <cstdint>\n"
 _FLAGS = [
@@ -31,29 +31,29 @@ _FLAGS = [
 # recorded in this format, which has today's machine code. The second is of the version before it, which let the next
 # kernel start before it had written its results, and a replay labels that one as an earlier version.
 _TUNED = {
-    "add_f32_tuned": Key("2b519731b7ebeb31e12f", "5206a0405bcf642dbd8a"),
-    "add_f16_tuned": Key("d2ca6a267540507ca973", "08e7469253c7c9ccfea6"),
-    "add_bf16_tuned": Key("e9d11d4cc52e3dcbcdd2", "3c6197d6f761df34e7db"),
-    "relu_f32_tuned": Key("9083533737ae913a1e59", "cb66373da1e15e95d156"),
-    "relu_f16_tuned": Key("e054b6711d7965188041", "d58a461a673abaac3f25"),
-    "relu_bf16_tuned": Key("996bafb664d2025b6abb", "b8c8a7e8a853f575b18a"),
-    "hardswish_f32_tuned": Key("579e9a4ae7d82d730bfa", "8a0b5c8b95c4d0a45d89"),
-    "hardswish_f16_tuned": Key("8ded84271f9c4a1285ad", "cd102ef314a04128d0dc"),
-    "hardswish_bf16_tuned": Key("ee4bea66e0560c8aad7a", "2d54190782727d3f1188"),
-    "elu_f32_tuned": Key("32ff1cdae42e579ec1c7", "15f3b7347c551426fac2"),
-    "elu_f16_tuned": Key("26e49cdf7327bd66e326", "1bff74c925777a00de31"),
-    "elu_bf16_tuned": Key("e88bb93d8ce0b5e19dda", "c5f45552e63ef9c89cdd"),
-    "add_relu_f32_tuned": Key("5e101d6c4548bdb3dc3a", "f6031db26135e69a88b2"),
-    "add_relu_f16_tuned": Key("ebc6114ada115bf2d9d6", "8db2a257cdb08d7b3526"),
-    "add_relu_bf16_tuned": Key("7e4b7c6a38d19fb90794", "1f78b9bdbebd99867577"),
-    "add_hardswish_f32_tuned": Key("a2d7eed313f668f278c5", "68bd3c36a3fee0c0ca66"),
-    "add_hardswish_f16_tuned": Key("eba54839c532be32bdad", "80f236cb3b43f5260389"),
-    "add_hardswish_bf16_tuned": Key("104e9fde96bb45b09fcb", "c808c4ccd9d777c3dace"),
-    "add_elu_f32_tuned": Key("0930bc9b0529a83f6e44", "f5860ac9a0c4a5acc3f5"),
-    "add_elu_f16_tuned": Key("02e809b4ba1b52e4a373", "8378ed52beeb068b862f"),
-    "add_elu_bf16_tuned": Key("917ef4506cc14b18750d", "c80e02e2907bd2f35732"),
+    "add_f32_tuned": CodeKey("2b519731b7ebeb31e12f", "5206a0405bcf642dbd8a"),
+    "add_f16_tuned": CodeKey("d2ca6a267540507ca973", "08e7469253c7c9ccfea6"),
+    "add_bf16_tuned": CodeKey("e9d11d4cc52e3dcbcdd2", "3c6197d6f761df34e7db"),
+    "relu_f32_tuned": CodeKey("9083533737ae913a1e59", "cb66373da1e15e95d156"),
+    "relu_f16_tuned": CodeKey("e054b6711d7965188041", "d58a461a673abaac3f25"),
+    "relu_bf16_tuned": CodeKey("996bafb664d2025b6abb", "b8c8a7e8a853f575b18a"),
+    "hardswish_f32_tuned": CodeKey("579e9a4ae7d82d730bfa", "8a0b5c8b95c4d0a45d89"),
+    "hardswish_f16_tuned": CodeKey("8ded84271f9c4a1285ad", "cd102ef314a04128d0dc"),
+    "hardswish_bf16_tuned": CodeKey("ee4bea66e0560c8aad7a", "2d54190782727d3f1188"),
+    "elu_f32_tuned": CodeKey("32ff1cdae42e579ec1c7", "15f3b7347c551426fac2"),
+    "elu_f16_tuned": CodeKey("26e49cdf7327bd66e326", "1bff74c925777a00de31"),
+    "elu_bf16_tuned": CodeKey("e88bb93d8ce0b5e19dda", "c5f45552e63ef9c89cdd"),
+    "add_relu_f32_tuned": CodeKey("5e101d6c4548bdb3dc3a", "f6031db26135e69a88b2"),
+    "add_relu_f16_tuned": CodeKey("ebc6114ada115bf2d9d6", "8db2a257cdb08d7b3526"),
+    "add_relu_bf16_tuned": CodeKey("7e4b7c6a38d19fb90794", "1f78b9bdbebd99867577"),
+    "add_hardswish_f32_tuned": CodeKey("a2d7eed313f668f278c5", "68bd3c36a3fee0c0ca66"),
+    "add_hardswish_f16_tuned": CodeKey("eba54839c532be32bdad", "80f236cb3b43f5260389"),
+    "add_hardswish_bf16_tuned": CodeKey("104e9fde96bb45b09fcb", "c808c4ccd9d777c3dace"),
+    "add_elu_f32_tuned": CodeKey("0930bc9b0529a83f6e44", "f5860ac9a0c4a5acc3f5"),
+    "add_elu_f16_tuned": CodeKey("02e809b4ba1b52e4a373", "8378ed52beeb068b862f"),
+    "add_elu_bf16_tuned": CodeKey("917ef4506cc14b18750d", "c80e02e2907bd2f35732"),
 }
-_TUNED_RMS_NORM = Key("1f9c92183defdadf8774", "4b190c103876c4ab35ef")
+_TUNED_RMS_NORM = CodeKey("1f9c92183defdadf8774", "4b190c103876c4ab35ef")
 # These stand for the course's files in the digest of a function that uses bif.ops or bif.kernel.
 _LIBRARY = (
     "3c8a5822415128d40760", "1e8fb8d358783e8c5782", "23535d4f07a167d00e2b", "9c7dfde73326a20deb58",
@@ -72,7 +72,7 @@ def upgraded(entry: dict[str, Any]) -> dict[str, Any]:
 
 
 @functools.cache
-def _tuned_by_own_digest() -> dict[str, Key]:
+def _tuned_by_own_digest() -> dict[str, CodeKey]:
     rms_norm = Recipe(Path("lessons/tuned_rms_norm.cu"), "rms_norm", "bf16")
     found = {keys.own_digest(rms_norm): _TUNED_RMS_NORM}
     for name, key in _TUNED.items():
@@ -87,16 +87,16 @@ def _frame() -> str:
     return Path(__file__).with_name("format_1_frame.txt").read_text()
 
 
-def _of_kernel(kernel: Recipe) -> Key:
+def _of_kernel(kernel: Recipe) -> CodeKey:
     if tuned := _tuned_by_own_digest().get(keys.own_digest(kernel)):
         return tuned
     frame = f"using bif_element = {kernel.dtype.c_type};\n#define BIF_OUT_AT {len(kernel.inputs)}\n{_frame()}"
     text = f"{_PRELUDE}{frame}\n{kernel.body()}\nBIF_EXPORT({kernel.entry.name})"
     found = digest(digest(digest_of_cuda(text), _FLAGS), *keys.launch_of(kernel))
-    return Key(found, found)
+    return CodeKey(found, found)
 
 
-def of_code(code: Code | str) -> Key:
+def of_code(code: Code | str) -> CodeKey:
     if isinstance(code, TorchKernel):
         return keys.of_code(code)
     if isinstance(code, Recipe):
@@ -105,9 +105,9 @@ def of_code(code: Code | str) -> Key:
         found = digest(digest_of_cuda(_PRELUDE + code.source.flattened()), _FLAGS)
     else:
         found = digest_of_cuda(Source(code).flattened())
-    return Key(found, found)
+    return CodeKey(found, found)
 
 
-def of_call(function: FunctionType, given: object) -> Key:
+def of_call(function: FunctionType, given: object) -> CodeKey:
     found = keys.CallDigester(lambda code: of_code(code).whole, _LIBRARY).digest(function, given)
-    return Key(found, found)
+    return CodeKey(found, found)

@@ -38,7 +38,7 @@ _TOKEN = re.compile(
 _LIBRARY_FILES = ("bindings/*", "ops/*", "tuned/*", "tuned*.cuh", "variants/*")
 
 
-class Key(NamedTuple):
+class CodeKey(NamedTuple):
     """Two digests of the code that ran.
 
     `whole` covers all of it, with the compiler's flags and the launch. `own` covers the launch and what the notebook's
@@ -86,15 +86,15 @@ def own_digest(kernel: Recipe) -> str:
     return digest(_digest_of_own_text(kernel.source), kernel.kernel, *launch_of(kernel))
 
 
-def of_code(code: Code | str) -> Key:
+def of_code(code: Code | str) -> CodeKey:
     """The key of a kernel, a program or CUDA text. It leaves out the launcher that the course wraps round a kernel."""
     if isinstance(code, TorchKernel):
-        return Key(code.identity, code.identity)
+        return CodeKey(code.identity, code.identity)
     if isinstance(code, Recipe):
         whole = digest(digest_of_cuda(code.body()), code.entry.name, NVCC_FLAGS, *launch_of(code))
-        return Key(whole, own_digest(code))
+        return CodeKey(whole, own_digest(code))
     source = Source(code) if isinstance(code, str) else code.source
-    return Key(digest(digest_of_cuda(source.flattened()), NVCC_FLAGS), _digest_of_own_text(source))
+    return CodeKey(digest(digest_of_cuda(source.flattened()), NVCC_FLAGS), _digest_of_own_text(source))
 
 
 def _syntax(node: Any) -> Any:
@@ -196,10 +196,10 @@ class CallDigester:
         )
 
 
-def of_call(function: FunctionType, given: object) -> Key:
+def of_call(function: FunctionType, given: object) -> CodeKey:
     """The key of a call of an `on_gpu` function. `given` holds its arguments, and what else it depends on."""
     digester = CallDigester(lambda code: of_code(code).whole)
     whole = digester.digest(function, given)
     if digester.uses_library:
         whole = digest(whole, _digest_of_library(), NVCC_FLAGS)
-    return Key(whole, CallDigester(lambda code: of_code(code).own).digest(function, given))
+    return CodeKey(whole, CallDigester(lambda code: of_code(code).own).digest(function, given))

@@ -15,7 +15,7 @@ from ...system import files
 from ...system.errors import RecordingError, unknown
 from ...system.language import later, tr
 from . import format_1, keys
-from .keys import Key
+from .keys import CodeKey
 
 FORMAT = 2
 DEFAULT = "H100"
@@ -26,16 +26,16 @@ class RecordedRun:
     """One experiment: kernels that were timed side by side, their counters, or a call of an `on_gpu` function."""
 
     request: Row  # The experiment's kind and settings.
-    kernels: list[Key]  # The kernel behind each row. It is empty for a function.
-    function: Key | None
+    kernels: list[CodeKey]  # The kernel behind each row. It is empty for a function.
+    function: CodeKey | None
     rows: list[Row]
 
     @classmethod
     def from_json(cls, entry: dict[str, Any]) -> Self:
-        function = Key(*entry["function"]) if entry["function"] else None
-        return cls(entry["request"], [Key(*key) for key in entry["kernels"]], function, entry["rows"])
+        function = CodeKey(*entry["function"]) if entry["function"] else None
+        return cls(entry["request"], [CodeKey(*key) for key in entry["kernels"]], function, entry["rows"])
 
-    def rows_for(self, kernels: Sequence[Key]) -> list[Row] | None:
+    def rows_for(self, kernels: Sequence[CodeKey]) -> list[Row] | None:
         """The rows of these kernels, if exactly this code ran in this race. Each row is used once."""
         unused = [(key.whole, row) for key, row in zip(self.kernels, self.rows, strict=True)]
         picked = []
@@ -54,11 +54,11 @@ class Recording:
     runs: list[RecordedRun]
     format: int = FORMAT
 
-    def key_of(self, kernel: keys.Code) -> Key:
+    def key_of(self, kernel: keys.Code) -> CodeKey:
         """The key that this kernel has in a recording of this format."""
         return format_1.of_code(kernel) if self.format == 1 else keys.of_code(kernel)
 
-    def key_of_call(self, function: FunctionType, given: object) -> Key:
+    def key_of_call(self, function: FunctionType, given: object) -> CodeKey:
         return format_1.of_call(function, given) if self.format == 1 else keys.of_call(function, given)
 
     def runs_of(self, request: Row) -> list[RecordedRun]:

@@ -5,20 +5,21 @@ import math
 from collections.abc import Sequence
 
 from ...catalog.cards import find_card
+from ...catalog.provenance import Provenance, SourceKind
 from ...catalog.registry import OPS, Shape, as_shape, shape_name, steps_of
-from ...catalog.results import Row, estimate_label
+from ...catalog.results import Row
 from ...devices import course_kernels
 from ...devices.baselines import TorchKernel
 from ...devices.kernel import Kernel
 from ...system import progress
 from ...system.errors import MissingTool, NeedsGPU
-from ...system.language import listed, sentences, tr
+from ...system.language import Message, Words, later, listed, sentences, tr
 from .. import backend
 from ..estimate import lines
 from ..estimate.estimator import Estimator
 from ..estimate.hardware import Hardware
 from . import keys, twins
-from .keys import Key
+from .keys import CodeKey
 
 AnyKernel = Kernel | TorchKernel
 Question = tuple[Sequence[AnyKernel], Row]  # Kernels that run side by side, and the request.
@@ -27,11 +28,13 @@ _EXTRA_US = {"cold": 0, "warm": 0, "stream": 1.2, "chain": 1.2, "single": 2.7}
 _TORCH_BLOCK, _MOST_LISTED = 128, 6
 
 
-class _Answerer:
+class _Substitutes:
+    """Answers for one table, where the recording lacks some of the kernels."""
+
     def __init__(self, source: backend.Replay) -> None:
         self.source, self.card = source, find_card(source.gpu)
-        self.estimators: dict[Key, Estimator] = {}
-        self.notes: dict[str, None] = {}  # They go into `source`, so catalog/provenance.py has a form for each.
+        self.estimators: dict[CodeKey, Estimator] = {}
+        self.notes: dict[Words, None] = {}  # For the caption. A dict keeps them in order, each once.
 
     def estimator(self, kernel: Kernel) -> Estimator:
         key = keys.of_code(kernel)
@@ -39,7 +42,7 @@ class _Answerer:
             self.estimators[key] = Estimator(kernel)
         return self.estimators[key]
 
-    def _stand_ins(self, kernel: AnyKernel, shape: Shape, recorded: set[Key]) -> dict[Key, str]:
+    def _stand_ins(self, kernel: AnyKernel, shape: Shape, recorded: set[CodeKey]) -> dict[CodeKey, Words]:
         """The recorded keys whose rows may serve for this kernel, each with the note that must then be shown."""
         key = self.source.recording.key_of(kernel)
         if same := [one for one in recorded if one.whole == key.whole]:
@@ -49,13 +52,12 @@ class _Answerer:
         # A shipped recording is of this release, so there a difference means that the course's files were edited.
         earlier = [one for one in recorded if one.own == key.own]
         if earlier and not self.source.is_shipped:
-            return dict.fromkeys(earlier, f"an earlier version of {kernel.name} was recorded")
+            return dict.fromkeys(earlier, backend.earlier_version(kernel.name))
         found = twins.find(self.estimator(kernel), kernel, shape, self.card, self.source.recording, recorded)
-        return {
-            one: f"{kernel.name} compiles to the same code as the recorded {twin.name}" for one, twin in found.items()
-        }
+        same_code = later("{kernel} compiles to the same code as the recorded {twin}")
+        return {one: Message(same_code, kernel=kernel.name, twin=twin.name) for one, twin in found.items()}
 
-    def through_twins(self, race: Sequence[AnyKernel], request: Row) -> list[Row] | None:
+    def recorded(self, race: Sequence[AnyKernel], request: Row) -> list[Row] | None:
         """Rows of recorded kernels that stand in for these. They all come from one run, as in any replay."""
         runs = self.source.runs_of(request)
         recorded = {key for run in runs for key in run.kernels}
@@ -74,19 +76,19 @@ class _Answerer:
                 return [dict(run.rows[run.kernels.index(key)]) for key in present]
         return None
 
-    def _like_torchs(self, kernel: TorchKernel) -> list[Kernel]:
-        """torch's elementwise kernels load 16 bytes at a time, in blocks of 128 threads. Each step is a launch."""
+    def _like_torch_kernel(self, kernel: TorchKernel) -> list[Kernel]:
+        """A course kernel for each launch that torch makes. torch loads 16 bytes at a time, in blocks of 128."""
         if not kernel.op.elementwise:
             raise NeedsGPU(tr("{name} has no source here to estimate from.", name=kernel.name))
         variant = "f32x4" if kernel.dtype.size == 4 else "f16x8_pack"
         steps = steps_of(kernel.op) or ["add" if kernel.op.inputs == 2 else "copy"]
-        self.notes["torch's kernel is taken to be like the course's widest"] = None
+        self.notes[Message("torch's kernel is taken to be like the course's widest")] = None
         found = (course_kernels.kernel(step if step in OPS else "copy", variant) for step in steps)
         return [one.using(block=_TORCH_BLOCK) for one in found if isinstance(one, Kernel)]
 
     def _time(self, kernel: AnyKernel, shape: Shape, mode: str) -> Row:
         us, resident = 0.0, None
-        for part in self._like_torchs(kernel) if isinstance(kernel, TorchKernel) else [kernel]:
+        for part in self._like_torch_kernel(kernel) if isinstance(kernel, TorchKernel) else [kernel]:
             estimator = self.estimator(part)
             if mode in ("stream", "chain") and "griddepcontrol" in estimator.compiled.ptx:
                 raise NeedsGPU(
@@ -128,9 +130,9 @@ class _Answerer:
             )
         if race[0].op.elementwise:
             return [self._time(kernel, shape, request["mode"]) for kernel in race]
-        return self._as_far_as_possible(race, request)
+        return self._estimated_or_recorded(race, request)
 
-    def _as_far_as_possible(self, race: Sequence[AnyKernel], request: Row) -> list[Row]:
+    def _estimated_or_recorded(self, race: Sequence[AnyKernel], request: Row) -> list[Row]:
         """A kernel that cannot be estimated keeps its recorded time, under its own source, or else has an empty row."""
         rows, refusals = [], []
         for kernel in race:
@@ -138,16 +140,16 @@ class _Answerer:
                 rows.append(self._time(kernel, as_shape(request["shape"]), request["mode"]))
             except NeedsGPU as refusal:
                 recorded = self.source.find(request, [kernel])
-                rows.append({**recorded[0], "source": self.source.label} if recorded else {})
+                rows.append({**recorded[0], "source": self.source.provenance} if recorded else {})
                 refusals.append(refusal)
                 if not recorded:
-                    self.notes[f"{kernel.name} is left out where only a GPU can time it"] = None
+                    self.notes[Message("{kernel} is left out where only a GPU can time it", kernel=kernel.name)] = None
         if not any(rows):
             raise refusals[0]
         return rows
 
-    def on_record(self, race: Sequence[AnyKernel], request: Row) -> str:
-        """The runs that differ from this one only in their kernels and shape."""
+    def what_was_recorded(self, race: Sequence[AnyKernel], request: Row) -> str:
+        """List the recorded runs that differ from this one only in their kernels and shape, for an error message."""
         names = {
             self.source.recording.key_of(course_kernels.kernel(op, variant)).whole: name
             for name, (op, variant) in course_kernels.NAMES.items()
@@ -169,27 +171,28 @@ class _Answerer:
         return "\n  ".join([head, *found])
 
 
-def answer(source: backend.Replay, questions: Sequence[Question]) -> tuple[list[list[Row]], str]:
-    """The rows for each question, and where they all come from."""
+def answer(source: backend.Replay, questions: Sequence[Question]) -> tuple[list[list[Row]], Provenance]:
+    """The rows for each question, and where they come from. If one question must be estimated, all of them are."""
     found = [source.find(request, race) for race, request in questions]
     for (race, _), rows in zip(questions, found, strict=True):
         twins.replayed |= {keys.of_code(k): k for k in race if rows and isinstance(k, Kernel)}
     if all(found):
-        return list(filter(None, found)), source.label
-    answerer, label, asked = _Answerer(source), source.label, questions[0]
+        return list(filter(None, found)), source.provenance
+    substitutes, provenance, asked = _Substitutes(source), source.provenance, questions[0]
     try:
         for at, asked in enumerate(questions):
-            found[at] = found[at] or answerer.through_twins(*asked)
+            found[at] = found[at] or substitutes.recorded(*asked)
             if not found[at]:
                 break
         if not all(found):
-            answerer.notes, label, found = {}, estimate_label(source.gpu.short_name), []
+            substitutes.notes.clear()
+            provenance, found = Provenance(SourceKind.ESTIMATED, source.gpu.short_name), []
             own = {keys.of_code(k): k for race, _ in questions for k in race if isinstance(k, Kernel)}
-            progress.in_parallel(tr("Compiling"), [functools.partial(answerer.estimator, k) for k in own.values()])
+            progress.in_parallel(tr("Compiling"), [functools.partial(substitutes.estimator, k) for k in own.values()])
             with progress.bar(tr("Estimating"), len(questions)) as bar:
                 for asked in questions:
-                    found.append(answerer.estimated(*asked))
+                    found.append(substitutes.estimated(*asked))
                     bar.update()
     except (NeedsGPU, MissingTool) as error:
-        raise NeedsGPU(sentences(str(error), answerer.on_record(*asked))) from None
-    return list(filter(None, found)), label + (f" ({', and '.join(answerer.notes)})" if answerer.notes else "")
+        raise NeedsGPU(sentences(str(error), substitutes.what_was_recorded(*asked))) from None
+    return list(filter(None, found)), provenance.with_notes(*substitutes.notes)

@@ -13,10 +13,10 @@ from ...system import files
 from ...system.errors import CourseError
 from ..estimate.estimator import Estimator
 from ..estimate.observing import Observation
-from .keys import Key
+from .keys import CodeKey
 from .recording import Recording
 
-replayed: dict[Key, Kernel] = {}  # The kernels replayed so far. A lesson's own file may have been edited since.
+replayed: dict[CodeKey, Kernel] = {}  # The kernels replayed so far. A lesson's own file may have been edited since.
 
 
 @functools.cache
@@ -32,6 +32,7 @@ def _in_lessons() -> list[Kernel]:
 
 
 def _candidates(kernel: Kernel, threads: int) -> Iterator[Kernel]:
+    """The course's and the lessons' kernels that could have this one's machine code, given its launch."""
     names = (course_kernels.NAMES.get(f"{kernel.op.name}_{variant}") for variant in VARIANTS)
     for other in (*(course_kernels.kernel(*name) for name in names if name), *replayed.values(), *_in_lessons()):
         is_alike = (other.op, other.dtype) == (kernel.op, kernel.dtype)
@@ -47,10 +48,10 @@ def _work(seen: Observation) -> object:
 
 
 def find(
-    estimator: Estimator, kernel: Kernel, shape: Shape, card: Card, recording: Recording, recorded: set[Key]
-) -> dict[Key, Kernel]:
+    estimator: Estimator, kernel: Kernel, shape: Shape, card: Card, recording: Recording, recorded: set[CodeKey]
+) -> dict[CodeKey, Kernel]:
     """Of the recorded kernels, those with the same machine code and the same launches at this shape."""
-    seen, found = estimator.observe(shape, card), dict[Key, Kernel]()
+    seen, found = estimator.observe(shape, card), dict[CodeKey, Kernel]()
     for other in _candidates(kernel, seen.launches[0].launch.threads):
         with contextlib.suppress(CourseError):
             whole = recording.key_of(other).whole
