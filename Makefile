@@ -28,7 +28,7 @@ NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/course/nbval.cf
 # `make test-notebooks LESSON=04` tests that lesson alone, in both languages.
 LESSON ?= [0-9][0-9]
 
-.PHONY: lab setup lint test test-full test-notebooks test-gpu record bench catalogues outputs site pins
+.PHONY: lab setup lint test test-full test-notebooks test-gpu record bench stored catalogues outputs site pins
 
 lab: $(READY_TO_LEARN)
 	$(BIF) lab notebooks
@@ -80,6 +80,10 @@ record: setup
 bench: setup
 	$(BIF) bench --output docs/benchmarks
 	"$(PYTHON)" -m maintenance.figures
+
+stored: setup
+	rm -rf tests/stored
+	COMPILE_STORED=1 $(NO_GPU) $(PYTEST) -m stored
 
 catalogues: setup
 	"$(PYTHON)" -m maintenance.catalogues

@@ -211,7 +211,7 @@ def kernels(programs, seed=0):
     return [forms[at : at + 8] for at in range(0, len(forms), 8)] + [_program(rng) for _ in range(programs)]
 
 
-def compiled(batch):
+def source_of(batch):
     text = HEAD
     for number, steps in enumerate(batch):
         body = "\n".join(f"{{ u64 r; {step.code} out[{at} * {THREADS} + i] = r; }}" for at, step in enumerate(steps))
@@ -223,6 +223,11 @@ in += 20 * i;
 {body}
 }}
 """
+    return text
+
+
+def compiled(batch):
+    text = source_of(batch)
     return Build(Source(text), PRELUDE + text).compiled()
 
 

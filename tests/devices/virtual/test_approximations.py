@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support import generated
+from support import generated, stored
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.stored
 # Arguments and results from an NVIDIA H100 80GB HBM3. Each of the floats differs from the correctly rounded result.
 # tests/devices/real/test_checker_agrees.py compares many more with a card.
 MEASURED = {
@@ -24,11 +24,10 @@ MEASURED = {
 }
 
 
-@pytest.mark.quick
 def test_results_are_those_of_an_h100():
     kinds = [opcode.rpartition(".")[2] for opcode in MEASURED]
     steps = [generated.instruction(opcode, kind, kind) for opcode, kind in zip(MEASURED, kinds, strict=True)]
-    code = generated.compiled([steps])
+    code = stored.compiled("approximations", generated.source_of([steps]))
     for at, (opcode, text) in enumerate(MEASURED.items()):
         arguments, results = zip(*([int(word, 16) for word in pair.split(":")] for pair in text.split()), strict=True)
         words = np.zeros((generated.THREADS, 20), np.uint64)

@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from bytes_in_flight.catalog.launch import Launch
-from bytes_in_flight.compiler.build import Build
-from bytes_in_flight.compiler.parse.source import Source
 from bytes_in_flight.devices.virtual import wording
 from bytes_in_flight.devices.virtual.device import Device, Settings
+from support import stored
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.stored
 HEAD = """
 #define VOLATILE(x) (*(volatile int*)&(x))
 #define LEAVE_IF(test) if (test) return
@@ -144,7 +143,7 @@ def compiled():
         int t = threadIdx.x, b = blockIdx.x, i = 64 * b + t;
         {body}
         }}\n"""
-    return Build(Source(text), Source(text).flattened()).compiled()
+    return stored.compiled("fences and barriers", text)
 
 
 def run(name, blocks=4):

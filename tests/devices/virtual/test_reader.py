@@ -8,16 +8,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import bytes_in_flight as bif
 from bytes_in_flight.catalog.launch import Launch
 from bytes_in_flight.compiler import ptx
 from bytes_in_flight.devices.virtual import wording
 from bytes_in_flight.devices.virtual.device import Device, Settings
-from bytes_in_flight.devices.virtual.kernel import compiled_for
 from bytes_in_flight.devices.virtual.layout import Kind
+from support import stored
 from support.samples import SAMPLES
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.stored
 seeded = functools.partial(settings, derandomize=True, deadline=None, database=None)
 ODD = [
     *'{}[](),;:@!|-+."',
@@ -39,8 +38,7 @@ ODD = [
 
 @functools.cache
 def compiled(name):
-    op, dtype, _, source = SAMPLES[name]
-    return compiled_for(bif.Kernel(source, op, dtype))
+    return stored.compiled(name, SAMPLES[name][-1])
 
 
 def run(original, text):
