@@ -15,16 +15,17 @@ __device__ inline float elu_16_bit(float x) {
   // it, exp(x) is far enough from 1 that the subtraction leaves 17 good bits. A half
   // has 11.
   float near_zero = fmaf(0.5f * x, x, x);
-  float exponential;  // The hardware's own 2^x, which __expf would wrap in a fix for
-                      // subnormal results.
+  // The hardware's own 2^x. __expf would wrap it in a fix for subnormal results.
+  float exponential;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(exponential) : "f"(x * 1.44269504f));
-  return x > 0.0f ? x : x > -0.03125f ? near_zero : exponential - 1.0f;
+  if (x > 0.0f) return x;
+  return x > -0.03125f ? near_zero : exponential - 1.0f;
 }
 
 template <bool TWO> struct Formula {
   static constexpr bool TWO_INPUTS = TWO;
-  template <class T>
-  static constexpr bool SLOW = false;  // Whether the maths takes long enough to matter.
+  // Whether the maths is slow enough to change the launch. See ElementwiseTuning.
+  template <class T> static constexpr bool SLOW = false;
 };
 using Unary = Formula<false>;
 using Binary = Formula<true>;

@@ -19,33 +19,36 @@ static at::Tensor run(Op op, const at::Tensor& a, const at::Tensor& b) {
 }
 
 static at::Tensor compute(Op op, const at::Tensor& a, const at::Tensor& b, double eps, at::Tensor* scales) {
-  if (op < SUM) return run(op, a, b.defined() ? b : a);
+  bool is_elementwise = op < SUM;
+  if (is_elementwise) return run(op, a, b.defined() ? b : a);
   c10::cuda::CUDAGuard on_the_tensors_gpu(a.device());
   if (op == SUM) return sum_of(a);
   return op == TRANSPOSE ? transposed(a) : along_rows(op, a, b, eps, scales);
 }
 
-// For the registered op, whose arguments ops/rules.py has checked.
+// Runs any op on arguments that have already been checked, by ops/rules.py or by run_if_plain.
 static at::Tensor run_checked(int op, const at::Tensor& a, const std::optional<at::Tensor>& b, double eps) {
   const at::Tensor none;
   return compute(Op(op), a, b ? *b : none, eps, nullptr);
 }
 
-// The short cut past the dispatcher. None means: take the registered op.
+// The fast path, which skips torch's dispatcher. It returns None for any call that needs the registered op instead:
+// one that is traced, autocast, on tensors that differ, or wrong.
 static std::optional<at::Tensor> run_if_plain(int op, const at::Tensor& a, const std::optional<at::Tensor>& b,
                                               double eps) {
-  if (is_watched() || !is_plain(a)) return std::nullopt;
+  if (is_traced() || !is_plain(a)) return std::nullopt;
   if (b && (!is_plain(*b) || a.device() != b->device() || a.scalar_type() != b->scalar_type())) return std::nullopt;
-  if (op == RMS_NORM && !(eps >= 0 && a.dim() > 0 && (!b || b->sizes() == a.sizes().slice(a.dim() - 1))))
+  if (op == RMS_NORM) {
+    if (!(eps >= 0) || a.dim() == 0) return std::nullopt;  // A NaN eps is wrong too.
+    if (b && b->sizes() != a.sizes().slice(a.dim() - 1)) return std::nullopt;
+  }
+  bool autocast_may_widen = (op == SOFTMAX || op == RMS_NORM) && a.scalar_type() != at::kFloat;
+  if (autocast_may_widen && !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCUDA))
     return std::nullopt;
-  if (op >= SOFTMAX && a.scalar_type() != at::kFloat &&
-      !c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::AutocastCUDA))
-    return std::nullopt;
-  if (!c10::GradMode::is_enabled() || !(a.requires_grad() || (b && b->requires_grad())))
-    return run_checked(op, a, b, eps);
-  // An autograd function of ours costs the host some 8 µs more than torch's own for add. On a few million elements
-  // no kernel can win that back, and the sums are the same bits.
-  if (op == ADD && a.numel() <= 1 << 22 && a.sizes() == b->sizes()) return a.add(*b);
+  bool needs_grad = c10::GradMode::is_enabled() && (a.requires_grad() || (b && b->requires_grad()));
+  if (!needs_grad) return run_checked(op, a, b, eps);
+  // torch's own autograd node is cheaper for a small add, and its sums have the same bits.
+  if (op == ADD && a.numel() <= tuned::LARGEST_ADD_LEFT_TO_TORCH && a.sizes() == b->sizes()) return a.add(*b);
   return BifOp::apply(a, b, Op(op), eps);
 }
 

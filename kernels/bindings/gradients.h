@@ -1,5 +1,5 @@
-// The ops in autograd, with no call back into Python: that would cost more than a small backward pass does.
-// These are the gradients of ops/rules.py, which serves the compiler and every other caller of the dispatcher.
+// The ops' gradients for the fast path, in C++, because a call back into Python costs more than a small backward pass.
+// ops/rules.py has the same gradients for torch.compile and every other caller of the dispatcher.
 #pragma once
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_softmax_backward_data.h>
@@ -17,20 +17,20 @@
 static at::Tensor compute(Op op, const at::Tensor& a, const at::Tensor& b, double eps, at::Tensor* scales);
 
 // A fused kernel may stand in for a formula only if nothing will differentiate or batch that formula in turn.
-static bool may_fuse(const at::Tensor& grad) { return !c10::GradMode::is_enabled() && is_plain(grad) && !is_watched(); }
+static bool may_fuse(const at::Tensor& grad) { return !c10::GradMode::is_enabled() && is_plain(grad) && !is_traced(); }
 
-static at::Tensor through_activation(Op op, const at::Tensor& grad, const at::Tensor& x) {
+static at::Tensor activation_backward(Op op, const at::Tensor& grad, const at::Tensor& x) {
   if (op == HARDSWISH || op == ADD_HARDSWISH) return at::hardswish_backward(grad, x);
   if (op == ELU || op == ADD_ELU) return at::elu_backward(grad, 1, 1, 1, false, x);
   return at::threshold_backward(grad, x, 0);
 }
 
-static std::tuple<at::Tensor, at::Tensor> through_rms_norm(const at::Tensor& grad, const at::Tensor& x,
-                                                           const at::Tensor& w, const at::Tensor& scales, double eps,
-                                                           std::array<bool, 2> needed) {
+static std::tuple<at::Tensor, at::Tensor> rms_norm_backward(const at::Tensor& grad, const at::Tensor& x,
+                                                            const at::Tensor& w, const at::Tensor& scales, double eps,
+                                                            std::array<bool, 2> needed) {
   auto weight = w.defined() ? std::optional(w) : std::nullopt;
 #ifdef HAS_FUSED_RMS_NORM_BACKWARD
-  // It counts in 32 bits.
+  // torch's fused kernel indexes with 32 bits.
   if (may_fuse(grad) && x.numel() > 0 && x.numel() <= INT32_MAX)
     return at::_fused_rms_norm_backward(grad.contiguous(), x, {x.size(-1)}, scales, weight, needed);
 #endif
@@ -52,8 +52,14 @@ struct BifOp : torch::autograd::Function<BifOp> {
     if (op == ADD_RELU || op == SOFTMAX) ctx->save_for_backward({out});
     if (op == RELU || op == HARDSWISH || op == ELU) ctx->save_for_backward({a});
     if (op == ADD_HARDSWISH || op == ADD_ELU) ctx->save_for_backward({a, b});
-    if (op == RMS_NORM) ctx->save_for_backward({a, b, scales}), ctx->saved_data["eps"] = eps;
-    if (op == SUM) ctx->saved_data["sizes"] = a.sizes(), ctx->saved_data["type"] = a.scalar_type();
+    if (op == RMS_NORM) {
+      ctx->save_for_backward({a, b, scales});
+      ctx->saved_data["eps"] = eps;
+    }
+    if (op == SUM) {
+      ctx->saved_data["sizes"] = a.sizes();
+      ctx->saved_data["type"] = a.scalar_type();
+    }
     return out;
   }
 
@@ -70,10 +76,10 @@ struct BifOp : torch::autograd::Function<BifOp> {
       case ADD:
         return to_both(grad);
       case ADD_RELU:
-        return to_both(through_activation(op, grad, saved[0]));
+        return to_both(activation_backward(op, grad, saved[0]));
       case ADD_HARDSWISH:
       case ADD_ELU: {
-        if (!may_fuse(grad)) return to_both(through_activation(op, grad, saved[0].add(saved[1])));
+        if (!may_fuse(grad)) return to_both(activation_backward(op, grad, saved[0].add(saved[1])));
         c10::cuda::CUDAGuard on_the_tensors_gpu(grad.device());
         Op fused = op == ADD_ELU ? ADD_ELU_GRADIENT : ADD_HARDSWISH_GRADIENT;
         return to_both(run_any_layout(fused, {saved[0], saved[1], grad}));
@@ -85,13 +91,14 @@ struct BifOp : torch::autograd::Function<BifOp> {
       case SOFTMAX:
         return to_first(at::_softmax_backward_data(grad, saved[0], -1, grad.scalar_type()));
       case RMS_NORM: {
-        bool of_x = ctx->needs_input_grad(0), of_w = saved[1].defined() && ctx->needs_input_grad(1);
+        bool needs_x = ctx->needs_input_grad(0);
+        bool needs_w = saved[1].defined() && ctx->needs_input_grad(1);
         double eps = ctx->saved_data["eps"].toDouble();
-        auto [x, w] = through_rms_norm(grad, saved[0], saved[1], saved[2], eps, {of_x, of_w});
-        return {of_x ? x : at::Tensor(), of_w ? w : at::Tensor(), {}, {}};
+        auto [grad_x, grad_w] = rms_norm_backward(grad, saved[0], saved[1], saved[2], eps, {needs_x, needs_w});
+        return {needs_x ? grad_x : at::Tensor(), needs_w ? grad_w : at::Tensor(), {}, {}};
       }
       default:
-        return to_first(through_activation(op, grad, saved[0]));
+        return to_first(activation_backward(op, grad, saved[0]));
     }
   }
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "tuned/strides.h"
+#include "tuned/tuning.h"
 
 enum class Element { f32, f16, bf16 };
 
@@ -14,10 +15,6 @@ enum Op {
   SUM, TRANSPOSE, SOFTMAX, RMS_NORM,
   ADD_HARDSWISH_GRADIENT, ADD_ELU_GRADIENT,
 };
-
-// What the kernels ask of their caller. launch.cu holds these to the kernels' own constants.
-constexpr int SCRATCH_FLOATS_FOR_A_SUM = 8192;
-constexpr int LONGEST_ROW_AT_AN_OFFSET = 2048;
 
 struct Job {
   Op op;
@@ -29,7 +26,7 @@ struct Job {
   const tuned::Strides* strides;  // Null when all the arrays are dense and in the same order.
   int64_t rows, cols;             // Of one matrix.
   float eps;
-  float* floats;  // A sum's scratch space, or where rms_norm keeps its scales.
+  float* workspace;  // A sum's partial sums, or where rms_norm saves its scales.
 };
 
 cudaError_t launch(const Job& job);

@@ -2,15 +2,13 @@
 #include <cuda_bf16.h>
 
 #include "job.h"
+#include "tuned.cuh"
 #include "tuned/gradients.cuh"
 #include "tuned/rows.cuh"
 #include "tuned/strided.cuh"
 #include "tuned/sum.cuh"
 #include "tuned/transpose.cuh"
 #include "tuned_ops.cuh"
-
-static_assert(SCRATCH_FLOATS_FOR_A_SUM >= tuned::MOST_PARTIALS);
-static_assert(LONGEST_ROW_AT_AN_OFFSET <= tuned::LONGEST_NARROW_ROW);
 
 template <class Formula, class T>
 cudaError_t elementwise(const Job& job) {
@@ -32,10 +30,10 @@ cudaError_t launch_as(const Job& job) {
     case ADD_RELU: return elementwise<AddRelu, T>(job);
     case ADD_HARDSWISH: return elementwise<AddHardswish, T>(job);
     case ADD_ELU: return elementwise<AddElu, T>(job);
-    case SUM: return sum(x, (float*)job.out, job.n, job.floats, job.stream);
+    case SUM: return sum(x, (float*)job.out, job.n, job.workspace, job.stream);
     case TRANSPOSE: return transpose(x, out, job.n / (job.rows * job.cols), job.rows, job.cols, job.stream);
     case SOFTMAX: return softmax(x, out, job.rows, job.cols, job.stream);
-    case RMS_NORM: return rms_norm(x, (const T*)job.b, out, job.floats, job.rows, job.cols, job.eps, job.stream);
+    case RMS_NORM: return rms_norm(x, (const T*)job.b, out, job.workspace, job.rows, job.cols, job.eps, job.stream);
     case ADD_HARDSWISH_GRADIENT: return launch_strided<AddHardswishGradient, 3>(*job.strides, out, job.n, job.stream);
     case ADD_ELU_GRADIENT: return launch_strided<AddEluGradient, 3>(*job.strides, out, job.n, job.stream);
   }

@@ -7,7 +7,8 @@ namespace tuned {
 struct AddHardswishGradient {
   template <class T> __device__ static float apply(float a, float b, float grad) {
     float x = T(a + b);
-    return x <= -3.0f ? 0.0f : x < 3.0f ? grad * fmaf(x, 1.0f / 3.0f, 0.5f) : grad;
+    if (x <= -3.0f) return 0.0f;
+    return x < 3.0f ? grad * fmaf(x, 1.0f / 3.0f, 0.5f) : grad;
   }
 };
 

@@ -1,28 +1,35 @@
-// A long row waits in shared memory while its total is found. On Hopper and later, a cluster
-// of blocks pools theirs. What still does not fit is read a second time.
+// softmax and rms_norm on rows that are too long for registers. The row is cached in shared
+// memory while its sum is found. On Hopper and later, a cluster of blocks shares one row.
+// Whatever still does not fit is read a second time.
 #pragma once
 #include <cuda_pipeline_primitives.h>
 
-#include "tuned/common.cuh"
+#include <algorithm>
+#include <bit>
+
+#include "tuned/launcher.cuh"
+#include "tuned/packs.cuh"
 #include "tuned/reduce.cuh"
 #include "tuned/row_ops.cuh"
 
 namespace tuned {
 
-// The pack of weights from `at` on. Where a row is not aligned, its packs straddle w's.
-template <class T> __device__ uint4 weights(const T* w, int64_t at, int64_t cols) {
-  int past = uintptr_t(w + at) % 16 / sizeof(T);
-  if (past == 0) return *reinterpret_cast<const uint4*>(w + at);
-  if (at < past || at - past + 2 * WIDE<T> > cols) {  // Two whole packs would overrun w.
-    Pack<T, WIDE<T>> one_by_one;
-    for (int k = 0; k < WIDE<T>; ++k) one_by_one.v[k] = w[at + k];
-    return same_bits<uint4>(one_by_one);
+// Loads the pack of weights that starts at `col`. On a row that is not aligned, that pack
+// straddles two of w's aligned packs.
+template <class T> __device__ uint4 load_weights(const T* w, int64_t col, int64_t cols) {
+  constexpr int WIDTH = PACK_WIDTH<T>;
+  int offset = uintptr_t(w + col) % 16 / sizeof(T);  // Elements past a 16-byte boundary.
+  if (offset == 0) return *reinterpret_cast<const uint4*>(w + col);
+  if (col < offset || col - offset + 2 * WIDTH > cols) {  // Two packs would overrun w.
+    Pack<T, WIDTH> elements;
+    for (int k = 0; k < WIDTH; ++k) elements.v[k] = w[col + k];
+    return bit_cast<uint4>(elements);
   }
-  // Load both, and shift by 8, 4 and 2 bytes as needed, since registers cannot be indexed.
-  auto both = reinterpret_cast<const uint4*>(w + at - past);
+  // Load both. Registers cannot be indexed, so shift by 8, 4 and 2 bytes as needed.
+  auto both = reinterpret_cast<const uint4*>(w + col - offset);
   uint4 low = both[0], high = both[1];
   unsigned v[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-  int bytes = past * sizeof(T);
+  int bytes = offset * sizeof(T);
   for (int k = 0; k < 6; ++k) v[k] = bytes & 8 ? v[k + 2] : v[k];
   for (int k = 0; k < 5; ++k) v[k] = bytes & 4 ? v[k + 1] : v[k];
   if (sizeof(T) == 2)
@@ -30,145 +37,172 @@ template <class T> __device__ uint4 weights(const T* w, int64_t at, int64_t cols
   return {v[0], v[1], v[2], v[3]};
 }
 
-// A part of a row's total, kept right while the maximum is still growing.
-template <class Op, class T> struct Tally {
-  float max, total;
+// The max and the sum of the elements seen so far. This is the online softmax: the sum is
+// rescaled whenever the max grows. rms_norm uses only the sum.
+template <class Op, class T> struct RunningSum {
+  float max, sum;
 
-  __device__ void raise_max(float to) {
-    if constexpr (Op::NEEDS_MAX) total *= Op::template correction<T>(max, to), max = to;
+  __device__ void raise_max(float new_max) {
+    if constexpr (Op::NEEDS_MAX) {
+      sum *= Op::template correction<T>(max, new_max);
+      max = new_max;
+    }
   }
-  template <class W> __device__ void add(W word) {
-    float largest = max, terms = 0.0f;
-    for (float v : unpack<T>(word).v) largest = fmaxf(largest, v);
-    raise_max(largest);
-    for (float v : unpack<T>(word).v) terms += Op::term(Op::template value<T>(v, max));
-    total += terms;
+  // Takes one element, or one pack.
+  template <class Loaded> __device__ void add(Loaded bits) {
+    float new_max = max, terms = 0.0f;
+    for (float v : unpack<T>(bits).v) new_max = fmaxf(new_max, v);
+    raise_max(new_max);
+    for (float v : unpack<T>(bits).v) terms += Op::term(Op::template value<T>(v, max));
+    sum += terms;
   }
 };
 
-struct Sharing {
-  unsigned blocks;  // On each row.
-  int64_t share;    // Packs for each of them.
-  int room;         // Packs that each can keep.
+// How a row is divided among the blocks of a cluster.
+struct RowPartition {
+  unsigned blocks;
+  int64_t packs_per_block;
+  int cache_packs;  // How many of them fit in the block's shared memory.
 };
 
-// Where an SM can hold 2,048 threads, keep each to the 32 registers that this allows.
+// Where an SM holds 2,048 threads, asking for two blocks of 1,024 keeps each thread to the
+// 32 registers that a full SM allows.
 #if __CUDA_ARCH__ == 800 || (__CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1100)
-constexpr int LARGEST_BLOCKS_ON_AN_SM = 2;
+constexpr int BLOCKS_OF_1024_PER_SM = 2;
 #else
-constexpr int LARGEST_BLOCKS_ON_AN_SM = 1;
+constexpr int BLOCKS_OF_1024_PER_SM = 1;
 #endif
 
 template <class Op, class T>
-__global__ void __launch_bounds__(1024, LARGEST_BLOCKS_ON_AN_SM)
-    long_rows(Op op, Rows<T> job, Sharing sharing) {
-  extern __shared__ uint4 kept[];  // A thread reads back only its own, so needs no barrier.
-  unsigned blocks = sharing.blocks, rank = blockIdx.x % blocks;
-  int64_t row = blockIdx.x / blocks, share = sharing.share;
+__global__ void __launch_bounds__(1024, BLOCKS_OF_1024_PER_SM)
+    long_rows(Op op, Rows<T> job, RowPartition partition) {
+  // A thread reads back only the packs that it copied itself, so this needs no barrier.
+  extern __shared__ uint4 cache[];
+
+  // Find this block's part of the row. The cluster's first block also takes the peeled ends.
+  unsigned blocks = partition.blocks;
+  unsigned rank = blockIdx.x % blocks;
+  int64_t row = blockIdx.x / blocks;
+  int64_t packs_per_block = partition.packs_per_block;
   const T* x = job.x + row * job.cols;
   T* out = job.out + row * job.cols;
-  Split<T> split(x, job.cols);
-  int64_t first = split.head + rank * share * WIDE<T>;
-  int packs = min(share, split.packs - rank * share);
-  auto from = reinterpret_cast<const uint4*>(x + first);
-  auto to = reinterpret_cast<uint4*>(out + first);
-  bool has_loose = rank == 0 && threadIdx.x < split.loose;
-  int64_t loose_at = split.loose_at(threadIdx.x);
-  if (blocks > 1) join_the_cluster();
-  wait_for_the_kernel_before();
+  AlignedSplit<T> split(x, job.cols);
+  int64_t first_col = split.head + rank * packs_per_block * PACK_WIDTH<T>;
+  int packs = min(packs_per_block, split.packs - rank * packs_per_block);
+  auto x_packs = reinterpret_cast<const uint4*>(x + first_col);
+  auto out_packs = reinterpret_cast<uint4*>(out + first_col);
+  bool has_peeled = rank == 0 && threadIdx.x < split.peeled;
+  int64_t peeled_col = split.peeled_index(threadIdx.x);
+  if (blocks > 1) cluster_arrive();
+  wait_for_previous_kernel();
 
-  // These copies pass through no register, so all of them are in flight at once.
-  int keep = min(packs, sharing.room);
-  for (int p = threadIdx.x; p < keep; p += blockDim.x)
-    __pipeline_memcpy_async(kept + p, from + p, 16);
+  // Start filling the cache. These copies use no registers, so all are in flight at once.
+  int cached = min(packs, partition.cache_packs);
+  for (int p = threadIdx.x; p < cached; p += blockDim.x)
+    __pipeline_memcpy_async(cache + p, x_packs + p, 16);
   __pipeline_commit();
-  auto for_each_pack_not_kept = [&](auto step) {  // Two loads in flight.
+  // Loads the packs that do not fit, a pair at a time, and calls visit(p, bits) for each.
+  auto for_each_uncached_pack = [&](auto visit) {
 #pragma unroll 1
-    for (int p = sharing.room + threadIdx.x; p < packs; p += 2 * blockDim.x) {
-      int other = p + blockDim.x;
-      uint4 held[2] = {from[p], other < packs ? from[other] : uint4{}};
-      step(p, held[0]);
-      if (other < packs) step(other, held[1]);
+    for (int p = partition.cache_packs + threadIdx.x; p < packs; p += 2 * blockDim.x) {
+      int next = p + blockDim.x;
+      uint4 pair[2] = {x_packs[p], next < packs ? x_packs[next] : uint4{}};
+      visit(p, pair[0]);
+      if (next < packs) visit(next, pair[1]);
     }
   };
 
-  const Tally<Op, T> nothing{Larger::NOTHING, 0.0f};
-  auto tally = nothing;
-  T loose{};
-  if (has_loose) tally.add(loose = x[loose_at]);
-  for_each_pack_not_kept([&](int, uint4 word) { tally.add(word); });
-  __pipeline_wait_prior(0);
-#pragma unroll 2
-  for (int p = threadIdx.x; p < keep; p += blockDim.x) tally.add(kept[p]);
-
-  // Join the tallies of the block's threads, and then those of the cluster's blocks.
-  if (Op::NEEDS_MAX) tally.raise_max(across_threads<Larger>(tally.max));
-  tally.total = across_threads<Plus>(tally.total);
-  if (blocks > 1) {
-    tally = from_each_block(tally, nothing, blocks);
-    if (Op::NEEDS_MAX) tally.raise_max(across_lanes<Larger>(tally.max));
-    tally.total = across_lanes<Plus>(tally.total);
+  // Each thread reduces its own elements. The cached ones come last, to give them time.
+  const RunningSum<Op, T> identity{MaxOp::IDENTITY, SumOp::IDENTITY};
+  auto running = identity;
+  T peeled{};
+  if (has_peeled) {
+    peeled = x[peeled_col];
+    running.add(peeled);
   }
-  float scale = op.scale(tally.total);
+  for_each_uncached_pack([&](int, uint4 bits) { running.add(bits); });
+  __pipeline_wait_prior(0);
+#pragma unroll LongRowTuning::SHARED_LOADS_UNROLLED
+  for (int p = threadIdx.x; p < cached; p += blockDim.x) running.add(cache[p]);
+
+  // Reduce over the block's threads, and then over the cluster's blocks.
+  if (Op::NEEDS_MAX) running.raise_max(block_reduce<MaxOp>(running.max));
+  running.sum = block_reduce<SumOp>(running.sum);
+  if (blocks > 1) {
+    running = cluster_all_gather(running, identity, blocks);
+    if (Op::NEEDS_MAX) running.raise_max(warp_reduce<MaxOp>(running.max));
+    running.sum = warp_reduce<SumOp>(running.sum);
+  }
+  float scale = op.scale(running.sum);
   if (Op::HAS_WEIGHT && job.scales && rank == 0 && threadIdx.x == 0) job.scales[row] = scale;
 
+  // Scale the row and store it. __stcs tells L2 that the output will not be read soon,
+  // which leaves more room there for w.
   bool weighted = Op::HAS_WEIGHT && job.w;
-  auto answer = [&](auto word, auto w) {
-    auto values = unpack<T>(word);
-    for (int k = 0; k < sizeof(word) / sizeof(T); ++k) {
-      values.v[k] = Op::template value<T>(values.v[k], tally.max);
+  auto normalize = [&](auto bits, auto w) {
+    auto values = unpack<T>(bits);
+    for (int k = 0; k < sizeof(bits) / sizeof(T); ++k) {
+      values.v[k] = Op::template value<T>(values.v[k], running.max);
       if (weighted) values.v[k] *= unpack<T>(w).v[k];
       values.v[k] *= scale;
     }
     return pack<T>(values);
   };
-  if (has_loose) out[loose_at] = answer(loose, weighted ? job.w[loose_at] : loose);
-  // __stcs tells L2 that the output will not be read soon, which leaves more room for w.
-  auto w_for = [&](int p) {
-    return weighted ? weights(job.w, first + int64_t(p) * WIDE<T>, job.cols) : uint4{};
+  if (has_peeled) out[peeled_col] = normalize(peeled, weighted ? job.w[peeled_col] : peeled);
+  auto weights_of = [&](int p) {
+    if (!weighted) return uint4{};
+    return load_weights(job.w, first_col + int64_t(p) * PACK_WIDTH<T>, job.cols);
   };
-  for_each_pack_not_kept([&](int p, uint4 word) { __stcs(to + p, answer(word, w_for(p))); });
+  for_each_uncached_pack(
+      [&](int p, uint4 bits) { __stcs(out_packs + p, normalize(bits, weights_of(p))); });
+  constexpr int LOADS = LongRowTuning::WEIGHT_LOADS_IN_FLIGHT;
 #pragma unroll 1
-  for (int start = threadIdx.x; start < keep; start += 2 * blockDim.x) {
-    uint4 w[2] = {};  // Two loads in flight here too.
+  for (int start = threadIdx.x; start < cached; start += LOADS * blockDim.x) {
+    uint4 w[LOADS] = {};
 #pragma unroll
-    for (int k = 0, p = start; k < 2; ++k, p += blockDim.x)
-      if (p < keep) w[k] = w_for(p);
+    for (int k = 0, p = start; k < LOADS; ++k, p += blockDim.x)
+      if (p < cached) w[k] = weights_of(p);
 #pragma unroll
-    for (int k = 0, p = start; k < 2; ++k, p += blockDim.x)
-      if (p < keep) __stcs(to + p, answer(kept[p], w[k]));
+    for (int k = 0, p = start; k < LOADS; ++k, p += blockDim.x)
+      if (p < cached) __stcs(out_packs + p, normalize(cache[p], w[k]));
   }
 }
 
 template <class Op, class T>
-cudaError_t start_long_rows(Op op, Rows<T> job, cudaStream_t stream) {
+cudaError_t launch_long_rows(Op op, Rows<T> job, cudaStream_t stream) {
+  using Tuning = LongRowTuning;
   constexpr auto KERNEL = long_rows<Op, T>;
-  // At least two blocks share an SM, so that one reads while another adds up or writes. Each
-  // leaves 2 KB for the reductions and for CUDA's own use.
-  int most_bytes = ask_the_card(cudaDevAttrMaxSharedMemoryPerMultiprocessor) / 2 - 2048;
-  int64_t packs = job.cols / WIDE<T>, sms = ask_the_card(cudaDevAttrMultiProcessorCount);
-  // rms_norm waits for w as it writes, so it needs all an SM's threads. It gets them with
-  // fewer, larger blocks, even if an eighth of the row must then come from L2 again.
-  bool holds_2048 = ask_the_card(cudaDevAttrMaxThreadsPerMultiProcessor) >= 2048;
-  unsigned most_threads = Op::HAS_WEIGHT && holds_2048 ? 1024 : 512;
-  int64_t bytes_to_keep = (Op::HAS_WEIGHT ? 14 : 16) * packs;
-  // A larger cluster waits longer for a place, so take the smallest that keeps a row. But
-  // with too few rows for all the SMs, spread them out, down to 1,024 packs a block.
+  int sms = device_attribute(cudaDevAttrMultiProcessorCount);
+  int sm_bytes = device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
+  int block_bytes = sm_bytes / Tuning::MIN_BLOCKS_PER_SM - Tuning::RESERVED_SHARED_BYTES;
+  int64_t packs = job.cols / PACK_WIDTH<T>;
+
+  // Divide the row among a cluster's blocks, in whole 128-byte lines of 8 packs.
+  unsigned max_blocks = is_built_for_hopper<KERNEL>() ? Tuning::MAX_CLUSTER_BLOCKS : 1;
   unsigned blocks = 1;
-  while (is_built_for_hopper<KERNEL>() && blocks < MOST_BLOCKS &&
-         (bytes_to_keep > int64_t(blocks) * most_bytes ||
-          (job.rows * blocks < sms && packs > blocks * 2048)))
+  while (blocks < max_blocks &&
+         Tuning::needs_more_blocks(Op::TUNING, job.rows, packs, blocks, block_bytes, sms))
     blocks *= 2;
-  int64_t share = divide_up(packs, blocks * 8) * 8;  // Whole lines of 128 bytes.
-  if (share > INT32_MAX / 2) return cudaErrorInvalidValue;
-  int room = std::min<int64_t>(share, most_bytes / 16);
-  // At about eight packs a thread, an SM runs out of threads and of shared memory together.
-  unsigned each = job.rows * blocks < sms ? 2 : 8;
-  unsigned threads = std::clamp(std::bit_ceil(unsigned(share / each)), 64u, most_threads);
-  if (16 * room > 47 * 1024)  // For more than 48 KB in all, a kernel must ask.
-    cudaFuncSetAttribute(KERNEL, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes);
-  return start_early<KERNEL>({dim3(job.rows * blocks), dim3(threads), 16ul * room, blocks},
-                             stream, op, job, Sharing{blocks, share, room});
+  int64_t packs_per_block = ceil_div(packs, blocks * 8) * 8;
+  if (packs_per_block > INT32_MAX / 2) return cudaErrorInvalidValue;
+  int cache_packs = std::min<int64_t>(packs_per_block, block_bytes / 16);
+
+  // Size the block.
+  unsigned packs_per_thread = Tuning::PACKS_PER_THREAD;
+  if (job.rows * blocks < sms) packs_per_thread = Tuning::PACKS_PER_THREAD_WITH_IDLE_SMS;
+  unsigned max_threads = Op::TUNING.long_row_threads;
+  if (device_attribute(cudaDevAttrMaxThreadsPerMultiProcessor) < 2048)
+    max_threads = Tuning::MAX_THREADS_ON_A_SMALL_SM;
+  unsigned threads = std::bit_ceil(unsigned(packs_per_block / packs_per_thread));
+  threads = std::clamp(threads, Tuning::MIN_THREADS, max_threads);
+
+  // A kernel must opt in to more than 48 KB, which includes the reductions' static arrays.
+  size_t cache_bytes = 16 * cache_packs;
+  if (cache_bytes > 47 * 1024)
+    cudaFuncSetAttribute(KERNEL, cudaFuncAttributeMaxDynamicSharedMemorySize, block_bytes);
+  LaunchShape shape{dim3(job.rows * blocks), dim3(threads), cache_bytes, blocks};
+  RowPartition partition{blocks, packs_per_block, cache_packs};
+  return launch_with_pdl<KERNEL>(shape, stream, op, job, partition);
 }
 
 }  // namespace tuned

@@ -1,62 +1,66 @@
-// Combine one float from each of a team of threads, and give the result to all of them. The
-// order is fixed, so the same inputs always give the same bits.
+// Reductions over a warp, a block and a cluster. Every thread gives one value and gets the
+// result. The order is fixed, so the same inputs always give the same bits.
 #pragma once
 #include <cfloat>
 
+#include "tuned/tuning.h"
+
 namespace tuned {
 
-struct Plus {
-  static constexpr float NOTHING = 0.0f;
-  __device__ static float of(float a, float b) { return a + b; }
+struct SumOp {
+  static constexpr float IDENTITY = 0.0f;
+  __device__ static float combine(float a, float b) { return a + b; }
 };
-struct Larger {
-  // Not -INFINITY: a masked element minus that would be NaN.
-  static constexpr float NOTHING = -FLT_MAX;
-  __device__ static float of(float a, float b) { return fmaxf(a, b); }
+struct MaxOp {
+  // Not -INFINITY: a masked element, which is -INFINITY too, minus that would be NaN.
+  static constexpr float IDENTITY = -FLT_MAX;
+  __device__ static float combine(float a, float b) { return fmaxf(a, b); }
 };
 
-// Within each group of `lanes` neighbours, a power of two. The whole warp must call it.
-template <class Combine> __device__ float across_lanes(float value, unsigned lanes = 32) {
-  for (int distance = 16; distance; distance /= 2)
-    if (distance < lanes) value = Combine::of(value, __shfl_xor_sync(~0u, value, distance));
+// Reduces each group of `lanes` neighbours, a power of two. The whole warp must call it.
+template <class Op> __device__ float warp_reduce(float value, unsigned lanes = 32) {
+  for (int offset = 16; offset; offset /= 2)
+    if (offset < lanes) value = Op::combine(value, __shfl_xor_sync(~0u, value, offset));
   return value;
 }
 
-// Among the blockDim.x threads that share a threadIdx.y. More than a warp must be the whole
-// block. A kernel may call it once for each Combine, since nothing guards a second use.
-template <class Combine> __device__ float across_threads(float value) {
-  __shared__ float of_warp[32];
-  if (blockDim.x <= 32) return across_lanes<Combine>(value, blockDim.x);
-  value = across_lanes<Combine>(value);
-  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+// Reduces over the blockDim.x threads that share a threadIdx.y. If they are more than a
+// warp, they must be the whole block. A kernel may call it only once for each Op, because
+// no barrier protects the shared array from a second call.
+template <class Op> __device__ float block_reduce(float value) {
+  __shared__ float warp_results[32];
+  if (blockDim.x <= 32) return warp_reduce<Op>(value, blockDim.x);
+  value = warp_reduce<Op>(value);
+  if (threadIdx.x % 32 == 0) warp_results[threadIdx.x / 32] = value;
   __syncthreads();
   unsigned lane = threadIdx.x % 32;
-  return across_lanes<Combine>(lane < blockDim.x / 32 ? of_warp[lane] : Combine::NOTHING);
+  return warp_reduce<Op>(lane < blockDim.x / 32 ? warp_results[lane] : Op::IDENTITY);
 }
 
-constexpr unsigned MOST_BLOCKS = 8;  // In a cluster, on every card that has clusters.
-
-// No block may write to another's shared memory until that one has said that it is there.
-__device__ inline void join_the_cluster() {
+// Tells the cluster that this block has started. Until then, no other block may write to
+// its shared memory. Call it once, early, before cluster_all_gather.
+__device__ inline void cluster_arrive() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("barrier.cluster.arrive.relaxed;");
 #endif
 }
 
-// Lane k of each warp gets block k's value, and the other lanes get `nothing`. Each block
-// writes its own into all the others, so after the barrier any of them may exit.
+// Gives lane k of each warp the value of block k, and the other lanes `identity`. Each block
+// writes its value into all the others, so any of them may exit after the barrier.
 template <class Value>
-__device__ Value from_each_block(Value own, Value nothing, unsigned blocks) {
+__device__ Value cluster_all_gather(Value own, Value identity, unsigned blocks) {
 #if __CUDA_ARCH__ >= 900
-  __shared__ Value of_block[MOST_BLOCKS];
-  __cluster_barrier_wait();  // All have joined.
-  if (threadIdx.x < blocks)
-    *(Value*)__cluster_map_shared_rank(&of_block[blockIdx.x % blocks], threadIdx.x) = own;
+  __shared__ Value block_results[LongRowTuning::MAX_CLUSTER_BLOCKS];
+  __cluster_barrier_wait();  // Every block has called cluster_arrive.
+  if (threadIdx.x < blocks) {
+    Value* own_slot = &block_results[blockIdx.x % blocks];
+    *static_cast<Value*>(__cluster_map_shared_rank(own_slot, threadIdx.x)) = own;
+  }
   __cluster_barrier_arrive();
   __cluster_barrier_wait();
-  if (threadIdx.x % 32 < blocks) return of_block[threadIdx.x % 32];
+  if (threadIdx.x % 32 < blocks) return block_results[threadIdx.x % 32];
 #endif
-  return nothing;
+  return identity;
 }
 
 }  // namespace tuned

@@ -1,34 +1,36 @@
 // softmax and rms_norm. Both must see a whole row before they can write any of it, so the
-// row waits on the chip meanwhile, and comes from DRAM once.
+// kernels keep the row on the chip meanwhile, and read it from DRAM only once.
 #pragma once
+#include <iterator>
+
 #include "tuned/long_rows.cuh"
 #include "tuned/short_rows.cuh"
 
 namespace tuned {
 
-// Up to this length, rows that are not aligned take narrow loads, 4 or 8 a thread. On longer
-// ones it pays to split off the loose ends, and x must then start on a 16-byte boundary.
-constexpr int LONGEST_NARROW_ROW = 2048;
+// Launches the first of TIERS that is long enough for a row, with loads of WIDTH elements.
+template <const auto& TIERS, int WIDTH, int TIER = 0, class Op, class T>
+cudaError_t launch_by_tier(Op op, Rows<T> job, cudaStream_t stream) {
+  if constexpr (TIER == std::size(TIERS)) {
+    return launch_long_rows(op, job, stream);
+  } else {
+    if (job.cols / WIDTH <= TIERS[TIER].max_loads_per_row)
+      return launch_short_rows<WIDTH, TIERS[TIER].loads_per_thread>(op, job, stream);
+    return launch_by_tier<TIERS, WIDTH, TIER + 1>(op, job, stream);
+  }
+}
 
+// If a row is longer than LONGEST_SCALAR_ROW, x must start on a 16-byte boundary.
 template <class Op, class T>
 cudaError_t launch_rows(Op op, Rows<T> job, cudaStream_t stream) {
-  constexpr int WIDTH = WIDE<T>, MOST = MOST_THREADS_ON_A_ROW;
+  constexpr int WIDTH = PACK_WIDTH<T>;
   if (job.rows == 0 || job.cols == 0) return cudaSuccess;
-  if (job.cols % WIDTH || !is_aligned(job.x) || !is_aligned(job.w)) {
-    if (job.cols <= 64) return start_short_rows<1, 4>(op, job, stream);
-    if (job.cols <= LONGEST_NARROW_ROW) return start_short_rows<1, 8>(op, job, stream);
-    return start_long_rows(op, job, stream);
-  }
-  // Two packs a thread halve the cost of the reductions, and take few registers. One is
-  // quicker if all the threads can start at once, unless softmax must join over 4 warps.
+  bool rows_are_aligned = job.cols % WIDTH == 0 && is_aligned(job.x) && is_aligned(job.w);
+  if (!rows_are_aligned) return launch_by_tier<SCALAR_ROW_TIERS, 1>(op, job, stream);
   int64_t packs = job.cols / WIDTH;
-  if (packs <= (Op::NEEDS_MAX ? 128 : MOST) && job.rows * packs <= threads_in_a_wave())
-    return start_short_rows<WIDTH, 1>(op, job, stream);
-  bool four_fit_a_warp = packs > 64 && packs <= 128;  // That spares the barriers.
-  if (packs <= 2 * MOST && !four_fit_a_warp)
-    return start_short_rows<WIDTH, 2>(op, job, stream);
-  if (packs <= 4 * MOST) return start_short_rows<WIDTH, 4>(op, job, stream);
-  return start_long_rows(op, job, stream);
+  if (packs <= Op::TUNING.max_packs_for_one_wave && job.rows * packs <= threads_per_wave())
+    return launch_short_rows<WIDTH, 1>(op, job, stream);
+  return launch_by_tier<VECTORIZED_ROW_TIERS, WIDTH>(op, job, stream);
 }
 
 template <class T>

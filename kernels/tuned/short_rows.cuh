@@ -1,16 +1,16 @@
-// A short row waits in registers while its total is found.
+// softmax and rms_norm on rows that fit in registers. A row gets part of a warp, or a block.
 #pragma once
-#include "tuned/common.cuh"
+#include <algorithm>
+#include <bit>
+
+#include "tuned/launcher.cuh"
+#include "tuned/packs.cuh"
 #include "tuned/reduce.cuh"
 #include "tuned/row_ops.cuh"
 
 namespace tuned {
 
-// With more threads than this on one row, too few rows share an SM to hide each other's
-// barriers.
-constexpr int MOST_THREADS_ON_A_ROW = 512;
-
-template <class T, int WIDTH> __device__ Word<T, WIDTH> filled(float value) {
+template <class T, int WIDTH> __device__ Bits<T, WIDTH> filled(float value) {
   Pack<float, WIDTH> all;
   for (float& v : all.v) v = value;
   return pack<T>(all);
@@ -18,59 +18,72 @@ template <class T, int WIDTH> __device__ Word<T, WIDTH> filled(float value) {
 
 // blockDim.x threads share a row, and each holds up to PACKS packs of WIDTH elements.
 template <class Op, class T, int WIDTH, int PACKS>
-__global__ void __launch_bounds__(MOST_THREADS_ON_A_ROW) short_rows(Op op, Rows<T> job) {
-  using W = Word<T, WIDTH>;
+__global__ void __launch_bounds__(ShortRowTuning::MAX_THREADS_PER_ROW)
+    short_rows(Op op, Rows<T> job) {
+  using B = Bits<T, WIDTH>;
   int64_t row = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-  unsigned in_a_row = unsigned(job.cols) / WIDTH, packs = row < job.rows ? in_a_row : 0;
-  auto x = reinterpret_cast<const W*>(job.x) + row * in_a_row;
-  auto out = reinterpret_cast<W*>(job.out) + row * in_a_row;
-  auto for_each_pack = [&](auto step) {
+  unsigned packs_per_row = unsigned(job.cols) / WIDTH;
+  // Threads past the last row load and store nothing, but they stay for the shuffles.
+  unsigned packs = row < job.rows ? packs_per_row : 0;
+  auto x = reinterpret_cast<const B*>(job.x) + row * packs_per_row;
+  auto out = reinterpret_cast<B*>(job.out) + row * packs_per_row;
+  // Calls visit(p, i) for each of this thread's packs: its p-th is the row's i-th.
+  auto for_each_pack = [&](auto visit) {
 #pragma unroll
-    for (unsigned p = 0, at = threadIdx.x; p < PACKS; ++p, at += blockDim.x)
-      if (at < packs) step(p, at);
+    for (unsigned p = 0, i = threadIdx.x; p < PACKS; ++p, i += blockDim.x)
+      if (i < packs) visit(p, i);
   };
-  wait_for_the_kernel_before();
+  wait_for_previous_kernel();
 
-  // Past the row's end a thread holds padding, so the maths needs no guards.
-  W held[PACKS], w[PACKS];
-  for (int p = 0; p < PACKS; ++p)
-    held[p] = filled<T, WIDTH>(Op::PADDING), w[p] = filled<T, WIDTH>(1.0f);
-  for_each_pack([&](int p, unsigned at) { held[p] = x[at]; });
+  // Load the row. Past its end a thread holds padding, so the maths needs no bounds checks.
+  B loaded[PACKS], w[PACKS];
+  for (int p = 0; p < PACKS; ++p) {
+    loaded[p] = filled<T, WIDTH>(Op::PADDING);
+    w[p] = filled<T, WIDTH>(1.0f);
+  }
+  for_each_pack([&](int p, unsigned i) { loaded[p] = x[i]; });
   if (Op::HAS_WEIGHT && job.w)
-    for_each_pack([&](int p, unsigned at) { w[p] = reinterpret_cast<const W*>(job.w)[at]; });
+    for_each_pack([&](int p, unsigned i) { w[p] = reinterpret_cast<const B*>(job.w)[i]; });
 
-  float max = Larger::NOTHING, total = 0.0f;
+  // Reduce it: first to its max, for softmax, and then to its sum.
+  float max = MaxOp::IDENTITY, sum = 0.0f;
   if (Op::NEEDS_MAX) {
-    for (W word : held)
-      for (float v : unpack<T>(word).v) max = fmaxf(max, v);
-    max = across_threads<Larger>(max);
+    for (B bits : loaded)
+      for (float v : unpack<T>(bits).v) max = fmaxf(max, v);
+    max = block_reduce<MaxOp>(max);
   }
   Pack<float, WIDTH> values[PACKS];
   for (int p = 0; p < PACKS; ++p)
     for (int k = 0; k < WIDTH; ++k) {
-      float value = Op::template value<T>(unpack<T>(held[p]).v[k], max);
-      total += Op::term(value);
+      float value = Op::template value<T>(unpack<T>(loaded[p]).v[k], max);
+      sum += Op::term(value);
       values[p].v[k] = value * unpack<T>(w[p]).v[k];
     }
-  float scale = op.scale(across_threads<Plus>(total));
+  float scale = op.scale(block_reduce<SumOp>(sum));
 
-  for_each_pack([&](int p, unsigned at) {
+  // Scale it and store it.
+  for_each_pack([&](int p, unsigned i) {
     for (float& v : values[p].v) v *= scale;
-    out[at] = pack<T>(values[p]);
+    out[i] = pack<T>(values[p]);
   });
   if (Op::HAS_WEIGHT && job.scales && packs && threadIdx.x == 0) job.scales[row] = scale;
 }
 
 template <int WIDTH, int PACKS, class Op, class T>
-cudaError_t start_short_rows(Op op, Rows<T> job, cudaStream_t stream) {
-  // Whole warps on a row, or a power of two within one. Two packs side by side fill a sector.
+cudaError_t launch_short_rows(Op op, Rows<T> job, cudaStream_t stream) {
   int64_t packs = job.cols / WIDTH;
-  int64_t fewest = WIDTH > 1 && packs > 1 ? 2 : 1;
-  unsigned needed = std::max(divide_up(packs, PACKS), fewest);
-  unsigned threads = needed > 32 ? divide_up(needed, 32) * 32 : std::bit_ceil(needed);
-  unsigned rows = threads > 32 ? 1 : THREADS / threads;
-  return start_early<short_rows<Op, T, WIDTH, PACKS>>(
-      {dim3(divide_up(job.rows, rows)), dim3(threads, rows)}, stream, op, job);
+  unsigned threads = ceil_div(packs, PACKS);
+  if (WIDTH > 1 && packs > 1)
+    threads = std::max<unsigned>(threads, ShortRowTuning::MIN_THREADS_PER_ROW);
+  dim3 block;
+  if (threads > 32) {  // One row for each block, in whole warps.
+    block.x = ceil_div(threads, 32) * 32;
+  } else {  // Several rows for each block, each on a power of two of lanes.
+    block.x = std::bit_ceil(threads);
+    block.y = ShortRowTuning::THREADS_FOR_SEVERAL_ROWS / block.x;
+  }
+  LaunchShape shape{dim3(ceil_div(job.rows, block.y)), block};
+  return launch_with_pdl<short_rows<Op, T, WIDTH, PACKS>>(shape, stream, op, job);
 }
 
 }  // namespace tuned

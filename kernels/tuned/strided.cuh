@@ -2,112 +2,140 @@
 // finds every element by division. This finds each pack of the output once, by multiplying,
 // and then loads 128 bits from each input that allows it.
 #pragma once
-#include "tuned/common.cuh"
+#include "tuned/launcher.cuh"
+#include "tuned/packs.cuh"
 #include "tuned/strides.h"
+#include "tuned/tuning.h"
 
 namespace tuned {
 
-// Each input's element for one element of the output.
-template <class T, int INPUTS> struct Place {
-  const T* at[INPUTS];
-  uint64_t column, row;  // Its position in the two innermost dimensions.
+// Points at the element of each input that belongs to element i of the output.
+template <class T, int INPUTS> struct Cursor {
+  const T* input[INPUTS];
+  uint64_t col, row;  // The position in the two innermost dimensions.
 
-  __device__ Place(const Strides& s, uint64_t i) : column(i), row(0) {
-    for (int j = 0; j < INPUTS; ++j) at[j] = static_cast<const T*>(s.inputs[j]);
+  __device__ Cursor(const Strides& s, uint64_t i) : col(i), row(0) {
+    for (int j = 0; j < INPUTS; ++j) input[j] = static_cast<const T*>(s.inputs[j]);
 #pragma unroll 1
     for (int d = 0; d < s.dims - 1; ++d) {
-      uint64_t rest = __umul64hi(i, s.dim[d].reciprocal);  // i / size, or one less.
-      uint64_t within = i - rest * s.dim[d].size;
-      if (within >= s.dim[d].size) within -= s.dim[d].size, ++rest;
-      move(s.dim[d], within);
-      if (d == 0) column = within, row = rest;
-      if (d == 1) row = within;
-      i = rest;
+      // Divide i by the size. Multiplying by the reciprocal can give one too few.
+      uint64_t quotient = __umul64hi(i, s.dim[d].reciprocal);
+      uint64_t remainder = i - quotient * s.dim[d].size;
+      if (remainder >= s.dim[d].size) {
+        remainder -= s.dim[d].size;
+        ++quotient;
+      }
+      move(s.dim[d], remainder);
+      if (d == 0) {
+        col = remainder;
+        row = quotient;
+      }
+      if (d == 1) row = remainder;
+      i = quotient;
     }
     move(s.dim[s.dims - 1], i);
   }
   __device__ void move(const Strides::Dim& along, int64_t steps) {
-    for (int j = 0; j < INPUTS; ++j) at[j] += steps * along.stride[j];
+    for (int j = 0; j < INPUTS; ++j) input[j] += steps * along.stride[j];
   }
-  // Go on to element `next`, as an odometer does. Only a second carry needs the arithmetic.
+  // Steps to the following element, whose index is `next`. It divides again only when the
+  // step leaves both of the innermost dimensions.
   __device__ void advance(const Strides& s, uint64_t next) {
-    if (++column < s.dim[0].size) return move(s.dim[0], 1);
-    if (++row < s.dim[1].size) {
-      move(s.dim[0], 1 - s.dim[0].size), move(s.dim[1], 1), column = 0;
+    ++col;
+    if (col < s.dim[0].size) {
+      move(s.dim[0], 1);
+      return;
+    }
+    ++row;
+    if (row < s.dim[1].size) {
+      move(s.dim[0], 1 - s.dim[0].size);
+      move(s.dim[1], 1);
+      col = 0;
     } else {
-      *this = Place(s, next);
+      *this = Cursor(s, next);
     }
   }
 };
 
+// Loads a pack whose elements are `stride` apart, with one vectorized load if it can.
 template <class T> __device__ uint4 gather(const T* first, int64_t stride) {
   if (stride == 1 && is_aligned(first)) return *reinterpret_cast<const uint4*>(first);
-  Pack<T, WIDE<T>> elements;
-  for (int k = 0; k < WIDE<T>; ++k, first += stride) elements.v[k] = *first;
-  return same_bits<uint4>(elements);
+  Pack<T, PACK_WIDTH<T>> elements;
+  for (int k = 0; k < PACK_WIDTH<T>; ++k, first += stride) elements.v[k] = *first;
+  return bit_cast<uint4>(elements);
 }
 
-// An input that is transposed has its neighbours in the next row. A block then takes a patch
-// of 32 rows by 128 bytes, so that it uses all of each sector that it brings into L1.
-constexpr int PATCH_PACKS = 8, PATCH_ROWS = THREADS / PATCH_PACKS;
-
-// RAGGED rows are not a whole number of packs. The code for them needs more registers, so the
-// others get a kernel without it.
+// Each thread computes one pack of the output.
+// RAGGED rows are not a whole number of packs. The code for them needs more registers, so
+// other rows get a kernel without it.
+// `tiled` is for a transposed input, whose neighbours in memory are in the next row. A block
+// then takes a tile of several rows, so that it uses all of each sector that it loads.
 template <class Op, class T, int INPUTS, bool RAGGED>
-__global__ void __launch_bounds__(THREADS)
-    strided(const __grid_constant__ Strides s, T* out, int64_t n, bool in_patches) {
-  constexpr int WIDTH = WIDE<T>;
-  int64_t i = (int64_t(blockIdx.x) * THREADS + threadIdx.x) * WIDTH;
-  if (!RAGGED && in_patches) {
-    int64_t row = int64_t(blockIdx.x) * PATCH_ROWS + threadIdx.x / PATCH_PACKS;
-    unsigned column = (blockIdx.y * PATCH_PACKS + threadIdx.x % PATCH_PACKS) * WIDTH;
-    i = column < s.dim[0].size ? row * s.dim[0].size + column : n;
+__global__ void __launch_bounds__(StridedTuning::THREADS)
+    strided(const __grid_constant__ Strides s, T* out, int64_t n, bool tiled) {
+  constexpr int WIDTH = PACK_WIDTH<T>, TILE_PACKS = StridedTuning::TILE_PACKS;
+  int64_t i = (int64_t(blockIdx.x) * StridedTuning::THREADS + threadIdx.x) * WIDTH;
+  if (!RAGGED && tiled) {
+    int64_t row = int64_t(blockIdx.x) * StridedTuning::TILE_ROWS + threadIdx.x / TILE_PACKS;
+    unsigned col = (blockIdx.y * TILE_PACKS + threadIdx.x % TILE_PACKS) * WIDTH;
+    i = col < s.dim[0].size ? row * s.dim[0].size + col : n;
   }
-  Place<T, INPUTS> place(s, i);
-  wait_for_the_kernel_before();
+  Cursor<T, INPUTS> cursor(s, i);
+  wait_for_previous_kernel();
   if (i >= n) return;
 
-  uint4 held[INPUTS];
+  uint4 loaded[INPUTS];
   int count = RAGGED ? min(n - i, int64_t(WIDTH)) : WIDTH;
-  if (!RAGGED || place.column + WIDTH <= s.dim[0].size) {
-    for (int j = 0; j < INPUTS; ++j) held[j] = gather(place.at[j], s.dim[0].stride[j]);
+  if (!RAGGED || cursor.col + WIDTH <= s.dim[0].size) {
+    for (int j = 0; j < INPUTS; ++j) loaded[j] = gather(cursor.input[j], s.dim[0].stride[j]);
   } else {  // The pack runs on into another row, or past the last element.
     Pack<T, WIDTH> elements[INPUTS];
 #pragma unroll
     for (int k = 0; k < WIDTH; ++k) {
-      if (k > 0 && k < count) place.advance(s, i + k);
-      for (int j = 0; j < INPUTS; ++j) elements[j].v[k] = *place.at[j];
+      if (k > 0 && k < count) cursor.advance(s, i + k);
+      for (int j = 0; j < INPUTS; ++j) elements[j].v[k] = *cursor.input[j];
     }
-    for (int j = 0; j < INPUTS; ++j) held[j] = same_bits<uint4>(elements[j]);
+    for (int j = 0; j < INPUTS; ++j) loaded[j] = bit_cast<uint4>(elements[j]);
   }
 
-  auto values = unpack<T>(held[0]), b = unpack<T>(held[INPUTS > 1]);
+  constexpr int SECOND = INPUTS > 1 ? 1 : 0;  // An op with one input ignores its b.
+  auto values = unpack<T>(loaded[0]);
+  auto b = unpack<T>(loaded[SECOND]);
   for (int k = 0; k < WIDTH; ++k)
     if constexpr (INPUTS == 3)
-      values.v[k] = Op::template apply<T>(values.v[k], b.v[k], unpack<T>(held[2]).v[k]);
+      values.v[k] = Op::template apply<T>(values.v[k], b.v[k], unpack<T>(loaded[2]).v[k]);
     else
       values.v[k] = Op::template apply<T>(values.v[k], b.v[k]);
-  if (count == WIDTH) return __stwb(reinterpret_cast<uint4*>(out + i), pack<T>(values));
+  if (count == WIDTH) {
+    __stwb(reinterpret_cast<uint4*>(out + i), pack<T>(values));
+    return;
+  }
   for (int k = 0; k < WIDTH; ++k)
     if (k < count) out[i + k] = values.v[k];
 }
 
-// out starts on a 16-byte boundary.
+inline bool has_transposed_input(const Strides& s, int inputs) {
+  for (int j = 0; j < inputs; ++j)
+    if (s.dims > 1 && s.dim[0].stride[j] > 1 && s.dim[1].stride[j] == 1) return true;
+  return false;
+}
+
+// out is dense, and starts on a 16-byte boundary.
 template <class Op, int INPUTS, class T>
 cudaError_t launch_strided(const Strides& s, T* out, int64_t n, cudaStream_t stream) {
+  using Tuning = StridedTuning;
+  constexpr int WIDTH = PACK_WIDTH<T>, COLS_PER_TILE = Tuning::TILE_PACKS * WIDTH;
   if (n == 0) return cudaSuccess;
-  int64_t cols = s.dim[0].size, across = divide_up(cols, PATCH_PACKS * WIDE<T>);
-  bool in_patches = false;
-  if (s.dims > 1 && cols % WIDE<T> == 0 && cols >= PATCH_PACKS * WIDE<T> && across <= 65535 &&
-      s.dim[1].size >= PATCH_ROWS)
-    for (int j = 0; j < INPUTS; ++j)
-      in_patches |= s.dim[0].stride[j] > 1 && s.dim[1].stride[j] == 1;
-  dim3 blocks = in_patches ? dim3(divide_up(n / cols, PATCH_ROWS), across)
-                           : dim3(divide_up(n, THREADS * WIDE<T>));
-  Grid grid{blocks, dim3(THREADS)};
-  if (cols % WIDE<T>)
-    return start_early<strided<Op, T, INPUTS, true>>(grid, stream, s, out, n, false);
-  return start_early<strided<Op, T, INPUTS, false>>(grid, stream, s, out, n, in_patches);
+  int64_t cols = s.dim[0].size;
+  LaunchShape shape{dim3(ceil_div(n, Tuning::THREADS * WIDTH)), dim3(Tuning::THREADS)};
+  if (cols % WIDTH != 0)
+    return launch_with_pdl<strided<Op, T, INPUTS, true>>(shape, stream, s, out, n, false);
+
+  int64_t tiles_per_row = ceil_div(cols, COLS_PER_TILE);
+  bool tiled = has_transposed_input(s, INPUTS) && cols >= COLS_PER_TILE &&
+               s.dim[1].size >= Tuning::TILE_ROWS && tiles_per_row <= MAX_GRID_YZ;
+  if (tiled) shape.grid = dim3(ceil_div(n / cols, Tuning::TILE_ROWS), tiles_per_row);
+  return launch_with_pdl<strided<Op, T, INPUTS, false>>(shape, stream, s, out, n, tiled);
 }
 
 }  // namespace tuned

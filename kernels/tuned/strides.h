@@ -6,15 +6,15 @@ namespace tuned {
 
 // The innermost dimension comes first. Strides count elements, and 0 repeats one.
 struct Strides {
-  static constexpr int MOST_DIMS = 25;  // The limit of torch's own CUDA kernels.
-  static constexpr int MOST_INPUTS = 3;
+  static constexpr int MAX_DIMS = 25;  // The limit of torch's own CUDA kernels.
+  static constexpr int MAX_INPUTS = 3;
   struct Dim {
     uint64_t size, reciprocal;  // The reciprocal is (2^64 - 1) / size.
-    int64_t stride[MOST_INPUTS];
+    int64_t stride[MAX_INPUTS];
   };
-  const void* inputs[MOST_INPUTS];
+  const void* inputs[MAX_INPUTS];
   int dims;
-  Dim dim[MOST_DIMS];
+  Dim dim[MAX_DIMS];
 };
 
 }  // namespace tuned

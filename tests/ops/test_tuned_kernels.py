@@ -8,12 +8,12 @@ from support import checked
 pytestmark = pytest.mark.compiles
 MATRIX = "T* out, int64_t rows, int64_t cols, cudaStream_t s)"
 LONG = """
-  constexpr int ROOM = 64;  // Most rows then overflow it, as very long ones do the real room.
-  tuned::Sharing sharing{{1, tuned::divide_up(cols, tuned::WIDE<T>), ROOM}};
-  tuned::long_rows<<<rows, 64, 16 * ROOM, s>>>({op}, tuned::Rows<T>{{x, {w}, out, nullptr, rows, cols}}, sharing);"""
+  constexpr int CACHE = 64;  // In packs. Most rows then overflow it, as very long ones do the real cache.
+  tuned::RowPartition partition{{1, tuned::ceil_div(cols, tuned::PACK_WIDTH<T>), CACHE}};
+  tuned::long_rows<<<rows, 64, 16 * CACHE, s>>>({op}, tuned::Rows<T>{{x, {w}, out, nullptr, rows, cols}}, partition);"""
 CALLS = {
     "sum": "sum | x, float* out, int64_t n, cudaStream_t s) {"
-    "float* partials; cudaMallocAsync(&partials, 4 * tuned::MOST_PARTIALS, s);"
+    "float* partials; cudaMallocAsync(&partials, 4 * tuned::SumTuning::MAX_BLOCKS, s);"
     "tuned::sum(x, out, n, partials, s); cudaFreeAsync(partials, s); }",
     "transpose": f"transpose | x, {MATRIX} {{ tuned::transpose(x, out, 1, rows, cols, s); }}",
     "softmax": f"rows | x, {MATRIX} {{ tuned::softmax(x, out, rows, cols, s); }}",

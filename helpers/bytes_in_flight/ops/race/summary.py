@@ -8,10 +8,11 @@ import pandas as pd
 
 from ...catalog.registry import COURSE_OPS, DTYPES, FUSED_OPS, OPS, shape_name
 from ...catalog.results import Gpu
-from ...compiler.program import Program
-from ...devices.course_kernels import kernel
+from ...compiler.parse.source import Source
+from ...speed.replay.keys import digest_of_cuda
+from ...system import files
 
-PEERS = ["torch", "compile", "triton", "cub", "liger"]  # A copy computes nothing, so it is only a yardstick.
+PEERS = ["torch", "compile", "triton", "cub", "liger"]  # A copy computes nothing, so it is not a peer.
 LARGE = (16384, 16384)
 SHAPED_OPS = ("sum", "transpose", "softmax", "rms_norm")
 SIX_SHAPES = [(1024, 1024), (4096, 4096), (16384, 8192), (262144, 128), (1024, 131072), (4096, 50257)]
@@ -22,9 +23,8 @@ Targets = dict[tuple[str, str], str]  # (case, what it must reach) -> what it re
 
 
 def fingerprints() -> dict[str, str]:
-    """Of the kernels that race, so that a test can tell when the timings are stale."""
-    tuned: Program = kernel("add", "f32_tuned")  # type: ignore[assignment]
-    return {"tuned": tuned.fingerprint, "ops": Program(Path("bindings/launch.cu")).fingerprint}
+    """A digest of the source of all the tuned kernels, by which a test can tell that the timings are stale."""
+    return {"kernels": digest_of_cuda(Source.read(files.KERNELS / "bindings" / "launch.cu").flattened())}
 
 
 def read(path: Path) -> tuple[Gpu, pd.DataFrame]:
