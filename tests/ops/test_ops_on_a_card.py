@@ -185,11 +185,11 @@ def test_wrong_tensors_are_refused():
             ops.add(a, b)
 
 
-def test_a_plain_call_takes_the_short_cut_and_a_watched_one_does_not():
+def test_a_plain_call_takes_the_fast_path_and_a_watched_one_does_not():
     x = torch.ones(4, device="cuda")
-    assert ops._short_cut(1, x, x) is not None
+    assert ops._fast_path(1, x, x) is not None
     with torch.inference_mode():
-        assert ops._short_cut(1, x + 1, x) is not None
-    assert ops._short_cut(1, x.clone().requires_grad_()).requires_grad
+        assert ops._fast_path(1, x + 1, x) is not None
+    assert ops._fast_path(1, x.clone().requires_grad_()).requires_grad
     with torch.utils.flop_counter.FlopCounterMode(display=False):
-        assert ops._short_cut(1, x, x) is None
+        assert ops._fast_path(1, x, x) is None

@@ -37,10 +37,11 @@ __all__ = [
 ]
 
 NAMES = rules.ELEMENTWISE
-_NUMBERS = {name: number for number, name in enumerate(rules.RULES)}
+_OP_INDEX = {name: index for index, name in enumerate(rules.RULES)}  # As in kernels/bindings/job.h.
 
 
 def _build(arch: int) -> ModuleType:
+    """Compile kernels/bindings/ for an architecture, or load it from the cache."""
     cuda, cpp = (Source.read(files.KERNELS / "bindings" / name) for name in ("launch.cu", "binding.cpp"))
     build = functools.partial(inline.load_module, cuda.flattened(), cpp.flattened(), arch, cuda.label)
     try:
@@ -53,21 +54,24 @@ def _build(arch: int) -> ModuleType:
 
 @functools.cache
 def _native(device: int = 0) -> ModuleType:
-    """The build for this device. Cards of one architecture share it."""
+    """The compiled extension for this device. Cards of one architecture share it."""
     if reason := card.obstacle(device):
         raise MissingTool(reason)
     return _build(driver.architecture(device))
 
 
-def _on_cuda(number: int, a: Tensor, b: Tensor | None = None, eps: float = 0.0) -> Tensor:
-    return _native(a.get_device()).run(number, a, b, eps)
+def _on_cuda(index: int, a: Tensor, b: Tensor | None = None, eps: float = 0.0) -> Tensor:
+    return _native(a.get_device()).run(index, a, b, eps)
 
 
-def _short_cut(number: int, a: Any, b: Any = None, eps: float = 0.0) -> Tensor | None:
-    """The dispatcher costs more than a small kernel takes, so a call that needs nothing from it goes straight in."""
+def _fast_path(index: int, a: Any, b: Any = None, eps: float = 0.0) -> Tensor | None:
+    """Launch the kernel without torch's dispatcher, or return None if the call needs the registered op.
+
+    The dispatcher takes longer than a small kernel runs.
+    """
     if is_compiling() or has_torch_function_variadic(a, b) or not a.is_cuda:
         return None
-    return _native(a.get_device()).run_if_plain(number, a, b, eps)
+    return _native(a.get_device()).run_if_plain(index, a, b, eps)
 
 
 def _not_a_tensor(name: str, value: Any) -> InputError:
@@ -81,12 +85,12 @@ def _not_a_tensor(name: str, value: Any) -> InputError:
 
 
 def _unary(name: str, doc: str | None = None) -> Callable[[Tensor], Tensor]:
-    registered, number = _REGISTERED[name], _NUMBERS[name]
+    registered, index = _REGISTERED[name], _OP_INDEX[name]
 
     def function(x: Tensor) -> Tensor:
         if not isinstance(x, Tensor):
             raise _not_a_tensor(name, x)
-        out = _short_cut(number, x)
+        out = _fast_path(index, x)
         return registered(x) if out is None else out
 
     function.__name__ = function.__qualname__ = name
@@ -95,11 +99,11 @@ def _unary(name: str, doc: str | None = None) -> Callable[[Tensor], Tensor]:
 
 
 def _binary(name: str) -> Callable[[Tensor | float, Tensor | float], Tensor]:
-    registered, number, formula = _REGISTERED[name], _NUMBERS[name], rules.RULES[name].formula
+    registered, index, formula = _REGISTERED[name], _OP_INDEX[name], rules.RULES[name].formula
 
     def function(a: Tensor | float, b: Tensor | float) -> Tensor:
         if isinstance(a, Tensor) and isinstance(b, Tensor):
-            out = _short_cut(number, a, b)
+            out = _fast_path(index, a, b)
             return registered(a, b) if out is None else out
         tensor, other = (a, b) if isinstance(a, Tensor) else (b, a)
         if not isinstance(tensor, Tensor):
@@ -113,7 +117,7 @@ def _binary(name: str) -> Callable[[Tensor | float, Tensor | float], Tensor]:
 
 
 _REGISTERED = {
-    name: registration.register(name, rule, functools.partial(_on_cuda, _NUMBERS[name]))
+    name: registration.register(name, rule, functools.partial(_on_cuda, _OP_INDEX[name]))
     for name, rule in rules.RULES.items()
 }
 relu, hardswish, elu = map(_unary, ("relu", "hardswish", "elu"))
@@ -135,23 +139,25 @@ def rms_norm(x: Tensor, weight: Tensor | None = None, eps: float | None = 1e-6) 
 
     `eps=None` is torch's default: the machine epsilon of the type that the arithmetic is done in.
     """
-    if not isinstance(x, Tensor) or not (weight is None or isinstance(weight, Tensor)):
-        raise _not_a_tensor("rms_norm", weight if isinstance(x, Tensor) else x)
+    if not isinstance(x, Tensor):
+        raise _not_a_tensor("rms_norm", x)
+    if weight is not None and not isinstance(weight, Tensor):
+        raise _not_a_tensor("rms_norm", weight)
     if eps is None:
         eps = torch.finfo(torch.float64 if x.dtype == torch.float64 else torch.float32).eps
     if not isinstance(eps, rules.NUMBER):
         raise rules.bad_eps(eps)
-    out = _short_cut(_NUMBERS["rms_norm"], x, weight, eps)
+    out = _fast_path(_OP_INDEX["rms_norm"], x, weight, eps)
     return _REGISTERED["rms_norm"](x, weight, eps) if out is None else out
 
 
 def _softmax_in_autocast(x: Tensor) -> Tensor:
-    # torch widens a half as it reads it, which beats a copy and then our kernel.
-    return torch.softmax(x, -1, torch.float32) if x.dtype == torch.float16 else softmax(rules.widened(x))
+    # torch converts f16 to f32 as it loads, which is faster than a copy to f32 followed by our kernel.
+    return torch.softmax(x, -1, torch.float32) if x.dtype == torch.float16 else softmax(rules.upcast(x))
 
 
 def _rms_norm_in_autocast(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
-    return rms_norm(rules.widened(x), None if weight is None else rules.widened(weight), eps)
+    return rms_norm(rules.upcast(x), None if weight is None else rules.upcast(weight), eps)
 
 
 registration.follow_autocast("softmax", "softmax.int", _softmax_in_autocast)

@@ -22,76 +22,83 @@ def _tensors(arguments: Any) -> list[Tensor]:
 
 
 def _is_transformed(tensors: list[Tensor]) -> bool:
+    """Whether the call is under one of torch.func's transforms, or under forward-mode autograd."""
     if torch._C._are_functorch_transforms_active():
         return True
     return any(forward_ad.unpack_dual(x).tangent is not None for x in tensors)
 
 
-def _function(name: str, rule: Rule, below_autograd: Callable[..., Tensor]) -> Any:
+def _autograd_function(name: str, rule: Rule, below_autograd: Callable[..., Tensor]) -> Any:
+    """Make the op's torch.autograd.Function. Its name, such as BifAddRelu, shows in a result's grad_fn."""
+
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         out = below_autograd(*arguments)
-        kept = rule.keeps(out, *arguments)
-        ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in kept))
-        ctx.others = [None if isinstance(x, Tensor) else x for x in kept]
+        saved = rule.saves(out, *arguments)
+        ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in saved))
+        ctx.non_tensors = [None if isinstance(x, Tensor) else x for x in saved]
         return out
 
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        """Autograd itself sums each gradient over the dimensions along which its input was broadcast."""
-        kept = (other if x is None else x for x, other in zip(ctx.saved_tensors, ctx.others, strict=True))
-        grads = rule.backward(grad, *kept)
-        return tuple(grads[at] if needed else None for at, needed in enumerate(ctx.needs_input_grad))
+        # Autograd itself sums each gradient over the dimensions along which its input was broadcast.
+        saved = (other if x is None else x for x, other in zip(ctx.saved_tensors, ctx.non_tensors, strict=True))
+        grads = rule.backward(grad, *saved)
+        return tuple(grads[i] if needed else None for i, needed in enumerate(ctx.needs_input_grad))
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     return type(f"Bif{name.title().replace('_', '')}", (torch.autograd.Function,), methods)
 
 
 def register(name: str, rule: Rule, on_cuda: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Define torch.ops.bif.NAME for the CPU, CUDA, autograd, vmap and fake tensors, and return it."""
     _library.define(f"{name}({rule.parameters}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(torch.ops.bif, name).default
     defaults = [parameter.default_value for parameter in op._schema.arguments]
 
-    def choosing(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        """A kernel that checks its arguments, and leaves unlike tensors to the formula."""
+    def checked(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        """Wrap `compute` so that arguments are checked first, and mixed dtypes or devices go to the formula."""
 
         def kernel(*given: Any) -> Tensor:
             arguments = (*given, *defaults[len(given) :])  # The dispatcher leaves out those that equal their defaults.
             rule.check(*arguments)
-            return (compute if rules.kernel_takes(name, _tensors(arguments)) else rule.formula)(*arguments)
+            if rules.kernel_takes(name, _tensors(arguments)):
+                return compute(*arguments)
+            return rule.formula(*arguments)
 
         return kernel
 
     def rounding_once(*arguments: Any) -> Tensor:
-        """As the GPU's kernel does."""
-        out = rule.formula(*(rules.widened(x) if isinstance(x, Tensor) else x for x in arguments))
+        """Compute a fused op in float32 and round only the result, as the CUDA kernel does."""
+        out = rule.formula(*(rules.upcast(x) if isinstance(x, Tensor) else x for x in arguments))
         return out.to(arguments[0].dtype)
 
     def below_autograd(*arguments: Any) -> Tensor:
         with torch._C._AutoDispatchBelowAutograd():
             return op(*arguments)
 
-    function = _function(name, rule, below_autograd)
+    function = _autograd_function(name, rule, below_autograd)
 
     def with_autograd(*arguments: Any) -> Tensor:
         tensors = _tensors(arguments)
         if _is_transformed(tensors):
             return rule.formula(*arguments)
-        needed = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-        return (function.apply if needed else below_autograd)(*arguments)
+        if torch.is_grad_enabled() and any(x.requires_grad for x in tensors):
+            return function.apply(*arguments)
+        return below_autograd(*arguments)
 
-    formula = choosing(rule.formula)
+    formula = checked(rule.formula)
     is_fused = name.startswith("add_")
-    _library.impl(name, choosing(rounding_once) if is_fused else formula, "CompositeExplicitAutograd")
-    _library.impl(name, choosing(on_cuda), "CUDA")
-    _library.impl(name, choosing(with_autograd), "Autograd")
+    _library.impl(name, checked(rounding_once) if is_fused else formula, "CompositeExplicitAutograd")
+    _library.impl(name, checked(on_cuda), "CUDA")
+    _library.impl(name, checked(with_autograd), "Autograd")
     _library.impl(name, formula, "FuncTorchBatched")
     torch.library.register_fake(op, formula, lib=_library)
     return op
 
 
-def follow_autocast(name: str, theirs: str, in_float32: Callable[..., Tensor]) -> None:
+def follow_autocast(name: str, aten_name: str, in_float32: Callable[..., Tensor]) -> None:
     """Run in float32 under autocast wherever torch's own op does. That depends on the device and the release."""
     for key in (torch._C.DispatchKey.AutocastCUDA, torch._C.DispatchKey.AutocastCPU):  # type: ignore[attr-defined]
-        if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{theirs}", key):
+        if torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{aten_name}", key):
 
             def kernel(*arguments: Any, key: Any = key) -> Tensor:
                 with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):

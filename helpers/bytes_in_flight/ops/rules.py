@@ -1,6 +1,5 @@
 """What each op means, in torch's own ops: its arguments, its value and its gradient."""
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +16,8 @@ ELEMENTWISE = ("add", "relu", "hardswish", "elu", "add_relu", "add_hardswish", "
 NUMBER = (int, float, np.integer, np.floating, torch.SymInt, torch.SymFloat)
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 aten = torch.ops.aten
-# (gradient of the output, the activation's input) -> gradient of that input
-_ACTIVATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+# Each takes the gradient of an activation's output and its input, and returns the gradient of that input.
+_ACTIVATION_BACKWARD: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "relu": lambda grad, x: aten.threshold_backward(grad, x, 0),
     "hardswish": aten.hardswish_backward,
     "elu": lambda grad, x: aten.elu_backward(grad, 1, 1, 1, False, x),
@@ -27,20 +26,26 @@ _ACTIVATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 @dataclass(frozen=True)
 class Rule:
-    parameters: str
+    """One op's definition, which registration.py gives to torch's dispatcher."""
+
+    parameters: str  # In the syntax of torch's schemas.
     formula: Callable[..., Tensor]  # It never returns one of its arguments, or a view of one.
-    backward: Callable[..., Sequence[Tensor | None]]  # Takes the output's gradient, and then what was kept.
-    # (output, *arguments) -> what `backward` needs
-    keeps: Callable[..., Sequence[Any]] = lambda out, *arguments: arguments
-    check: Callable[..., None] = lambda *arguments: None
+    backward: Callable[..., Sequence[Tensor | None]]  # Takes the output's gradient, and then what was saved.
+    # Takes the output and the arguments, and returns what to save for `backward`.
+    saves: Callable[..., Sequence[Any]] = lambda out, *arguments: arguments
+    check: Callable[..., None] = lambda *arguments: None  # Raises for wrong arguments.
 
 
-def widened(x: Tensor) -> Tensor:
+def upcast(x: Tensor) -> Tensor:
+    """Convert f16 and bf16 to float32, and leave any other dtype as it is."""
     return x.float() if x.dtype in DTYPES else x
 
 
 def kernel_takes(name: str, tensors: Sequence[Tensor]) -> bool:
-    """Whether these are alike. It raises for tensors that are not for the op at all."""
+    """Whether the tensors share a dtype and a device, as the CUDA kernel requires.
+
+    If they do not, torch's formula takes them. Tensors that neither can take raise an InputError.
+    """
     first, last = tensors[0], tensors[-1]
     if first.device != last.device and not any(x.is_cpu and x.dim() == 0 for x in tensors):
         raise InputError(
@@ -51,9 +56,9 @@ def kernel_takes(name: str, tensors: Sequence[Tensor]) -> bool:
                 last=last.device,
             )
         )
-    # Of two terms, one may be of any dtype, as in torch.
-    main = tensors if name.startswith("add") else tensors[:1]
-    if not any(x.dtype in DTYPES or (x.dtype == torch.float64 and not x.is_cuda) for x in main):
+    # As in torch, only one term of an add must be a float. For the other ops, x must be.
+    candidates = tensors if name.startswith("add") else tensors[:1]
+    if not any(x.dtype in DTYPES or (x.dtype == torch.float64 and not x.is_cuda) for x in candidates):
         raise InputError(
             tr(
                 "bif.ops.{name} takes float32, float16 or bfloat16, not {dtype}. Call .float().",
@@ -68,38 +73,42 @@ def _elementwise(name: str) -> Rule:
     if name == "add":
         return Rule("Tensor a, Tensor b", torch.add, lambda grad: (grad, grad), lambda *_: ())
     step = name.removeprefix("add_")
-    activation, slope = getattr(F, step), _ACTIVATIONS[step]
+    activation, backward = getattr(F, step), _ACTIVATION_BACKWARD[step]
     if step == name:
-        return Rule("Tensor x", activation, lambda grad, x: (slope(grad, x),))
+        return Rule("Tensor x", activation, lambda grad, x: (backward(grad, x),))
 
-    def backward(grad: Tensor, *terms: Tensor) -> Sequence[Tensor]:
-        return [slope(grad, functools.reduce(torch.add, terms))] * 2
+    def fused(a: Tensor, b: Tensor) -> Tensor:
+        return activation(a + b)
 
-    # relu's output has its input's sign. The others' sums were never stored, so they are formed again.
-    keeps = (lambda out, a, b: (out,)) if step == "relu" else (lambda out, a, b: (a, b))
-    return Rule("Tensor a, Tensor b", lambda a, b: activation(a + b), backward, keeps)
+    # Both terms get the same gradient. relu's output is positive wherever the sum was, so it can stand in for it.
+    if step == "relu":
+        return Rule("Tensor a, Tensor b", fused, lambda grad, out: [backward(grad, out)] * 2, lambda out, a, b: (out,))
+    # The sum was never stored, so it is computed again.
+    return Rule("Tensor a, Tensor b", fused, lambda grad, a, b: [backward(grad, a + b)] * 2)
 
 
-def _swapped(x: Tensor) -> Tensor:
+def _transposed(x: Tensor) -> Tensor:
     return x if x.dim() < 2 else x.mT
 
 
-def _scales(wide: Tensor, eps: float) -> Tensor:
-    return torch.rsqrt((wide * wide).mean(-1, keepdim=True) + eps)
+def _inverse_rms(x: Tensor, eps: float) -> Tensor:
+    return torch.rsqrt((x * x).mean(-1, keepdim=True) + eps)
 
 
 def _rms_norm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-6) -> Tensor:
-    wide = widened(x)
-    normed = wide * _scales(wide, eps)
+    wide = upcast(x)
+    normed = wide * _inverse_rms(wide, eps)
     return (normed if weight is None else normed * weight).to(x.dtype).contiguous()
 
 
 def rms_norm_backward(grad: Tensor, x: Tensor, weight: Tensor | None, eps: float) -> tuple[Tensor, Tensor | None]:
-    wide, grad = widened(x), widened(grad)
-    scales = _scales(wide, eps)
-    normed, of_normed = wide * scales, grad if weight is None else grad * weight
-    of_x = scales * (of_normed - normed * (of_normed * normed).mean(-1, keepdim=True))
-    return of_x.to(x.dtype), None if weight is None else (grad * normed).sum_to_size(weight.shape).to(weight.dtype)
+    wide, grad = upcast(x), upcast(grad)
+    scales = _inverse_rms(wide, eps)
+    normed = wide * scales
+    grad_normed = grad if weight is None else grad * weight
+    grad_x = scales * (grad_normed - normed * (grad_normed * normed).mean(-1, keepdim=True))
+    grad_weight = None if weight is None else (grad * normed).sum_to_size(weight.shape).to(weight.dtype)
+    return grad_x.to(x.dtype), grad_weight
 
 
 def bad_eps(eps: Any) -> InputError:
@@ -131,8 +140,8 @@ RULES = {name: _elementwise(name) for name in ELEMENTWISE} | {
     ),
     "transpose": Rule(
         "Tensor x",
-        lambda x: _swapped(x).clone(memory_format=torch.contiguous_format),
-        lambda grad: (_swapped(grad),),
+        lambda x: _transposed(x).clone(memory_format=torch.contiguous_format),
+        lambda grad: (_transposed(grad),),
         lambda *_: (),
     ),
     "softmax": Rule(

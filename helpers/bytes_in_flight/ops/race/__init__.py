@@ -1,1 +1,1 @@
-"""`make bench`: the tuned kernels against torch, torch.compile, Triton and CUB."""
+"""`bif bench`: time the tuned kernels against their peers, which are torch, torch.compile, Triton, CUB and Liger."""

@@ -1,4 +1,4 @@
-"""The ops as a T4 would get them, with no early starts and no clusters, in a form that runs on any later card."""
+"""Build the ops as for a T4, with no programmatic dependent launch and no clusters, to run on any later card."""
 
 import contextlib
 import functools
@@ -8,15 +8,17 @@ from unittest import mock
 
 from ... import ops
 
-_AFTER_TURING = 76  # No nvcc knows it, so the build holds sm_75's PTX, which the driver compiles for the card.
+# There is no sm_76, so a build for it holds only sm_75's PTX, which the driver compiles for the card in use.
+_PTX_OF_SM_75 = 76
 
 
 @functools.cache
 def build() -> ModuleType:
-    return ops._build(_AFTER_TURING)
+    return ops._build(_PTX_OF_SM_75)
 
 
 @contextlib.contextmanager
 def forced() -> Iterator[None]:
+    """Make bif.ops use that build."""
     with mock.patch.object(ops, "_native", lambda device: build()):
         yield

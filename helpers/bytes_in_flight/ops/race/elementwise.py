@@ -12,13 +12,14 @@ from ...catalog.registry import COURSE_OPS, DTYPES, FUSED_OPS, OPS, Dtype, Op, S
 from ...devices.course_kernels import kernel
 from ...speed.live import buffers, experiments
 from . import peers
+from .calls import Measurement
 from .summary import LARGE
 
 MODES = ("stream", "single", "chain")
 PRECISIONS = [DTYPES["f32"], DTYPES["f16"]]
 
 
-def warm(op: Op, dtype: Dtype, sizes: list[int]) -> None:
+def precompile(op: Op, dtype: Dtype, sizes: list[int]) -> None:
     """Fill Inductor's and Triton's caches. Nothing is timed, so many of these can run at once."""
     contenders = [peers.compiled(op, dtype), *(peers.tritons(op, dtype) if op.name in COURSE_OPS else [])]
     for n in sizes:
@@ -29,30 +30,35 @@ def warm(op: Op, dtype: Dtype, sizes: list[int]) -> None:
     torch.cuda.synchronize()
 
 
-def race(op: Op, dtype: Dtype, shapes: list[Shape]) -> Iterator[tuple[Any, ...]]:
-    field: dict[str, Any] = {name: kernel(op.name, f"{dtype.name}_{name}") for name in ("tuned", "torch")}
-    field["compile"] = peers.compiled(op, dtype)
+def _fastest(candidates: list[peers.Peer], n: int, mode: str) -> peers.Peer:
+    times = [row["us"] for row in experiments.race(candidates, n, mode)]
+    return candidates[times.index(min(times))]
+
+
+def race(op: Op, dtype: Dtype, shapes: list[Shape]) -> Iterator[Measurement]:
+    contenders: dict[str, Any] = {name: kernel(op.name, f"{dtype.name}_{name}") for name in ("tuned", "torch")}
+    contenders["compile"] = peers.compiled(op, dtype)
     fused = op.name in FUSED_OPS
     if not fused:
-        field |= {"cub": peers.Cub(op, dtype), "copy": peers.Copy(op, dtype)}
+        contenders |= {"cub": peers.Cub(op, dtype), "copy": peers.Copy(op, dtype)}
         tritons = peers.tritons(op, dtype)
     best_triton: dict[tuple[int, str], peers.Peer] = {}
     for rows, columns in shapes:
         n = rows * columns
         for mode in MODES:
             if not fused:
-                if (n, mode) not in best_triton:
-                    # A large kernel's time hardly depends on how it is launched, so one trial serves all modes.
-                    trial = best_triton.get((n, MODES[0])) if (rows, columns) == LARGE else None
-                    times = [] if trial else [row["us"] for row in experiments.race(tritons, n, mode)]
-                    best_triton[n, mode] = trial or tritons[times.index(min(times))]
-                field["triton"] = best_triton[n, mode]
-            for name, row in zip(field, experiments.race(list(field.values()), n, mode), strict=True):
+                # A large kernel's time hardly depends on how it is launched, so one trial serves all modes.
+                trial_mode = MODES[0] if (rows, columns) == LARGE else mode
+                if (n, trial_mode) not in best_triton:
+                    best_triton[n, trial_mode] = _fastest(tritons, n, trial_mode)
+                contenders["triton"] = best_triton[n, trial_mode]
+            for name, row in zip(contenders, experiments.race(list(contenders.values()), n, mode), strict=True):
                 yield op.name, dtype.name, rows, columns, mode, name, row["us"]
         torch.cuda.empty_cache()
 
 
-def host_costs() -> Iterator[tuple[Any, ...]]:
+def host_costs() -> Iterator[Measurement]:
+    """Time what one call costs the host, on tensors too small to keep the GPU busy."""
     for name in COURSE_OPS:
         for dtype in PRECISIONS:
             inputs = [torch.randn(32, 32, device="cuda", dtype=getattr(torch, dtype.full_name))] * OPS[name].inputs

@@ -12,10 +12,9 @@ from torch import Tensor
 from ... import ops
 from ...speed.live.timer import timer
 from . import calls, shaped
-from .calls import Function
+from .calls import Function, Measurement
 from .summary import BLOCK_SHAPE, BROADCAST_SHAPE, LARGE_STEP, SMALL_STEP
 
-Row = tuple[Any, ...]
 OURS: dict[str, Function] = {name: getattr(ops, name) for name in ops.__all__}
 EAGER: dict[str, Function] = {name: ops.rules.RULES[name].formula for name in ops.NAMES} | shaped.EAGER
 _SEQUENCES, _HEADS = 8, 16
@@ -26,10 +25,11 @@ def _random(*shape: int) -> Tensor:
 
 
 def _copy_of(count: int) -> Function:
+    """A function that copies `count` elements from the storage of its first input."""
     return lambda x, _: x.as_strided([count], [1]).clone()
 
 
-def broadcasts() -> Iterator[Row]:
+def broadcasts() -> Iterator[Measurement]:
     rows, cols = BROADCAST_SHAPE
     # The inputs, and how many arrays of the output's size must move.
     cases: dict[str, tuple[Callable[[], Sequence[Tensor]], int]] = {
@@ -38,37 +38,43 @@ def broadcasts() -> Iterator[Row]:
         "chunk_add": (lambda: _random(rows, 2 * cols).chunk(2, 1), 3),
     }
     for name, (make, arrays) in cases.items():
-        field: dict[str, Function] = {"tuned": ops.add, "torch": torch.add}
-        field[calls.YARDSTICK] = _copy_of(arrays * rows * cols // 2)
-        for timing in calls.race(name, field, make, 2 * arrays * rows * cols):
+        contenders: dict[str, Function] = {"tuned": ops.add, "torch": torch.add}
+        contenders[calls.COPY] = _copy_of(arrays * rows * cols // 2)
+        for timing in calls.race(name, contenders, make, 2 * arrays * rows * cols):
             yield name, "bf16", rows, cols, *timing
 
 
-def _step(function: Function, inputs: Sequence[Tensor], grad: Tensor) -> Any:
+def _forward_and_backward(function: Function, inputs: Sequence[Tensor], grad: Tensor) -> Any:
     return torch.autograd.grad(function(*inputs), inputs, grad)
 
 
-def _by_the_clock(field: Mapping[str, Callable[[], Any]]) -> Iterator[tuple[str, float]]:
-    timings = timer().on_host(list(field.values()), to_the_end=True)
-    return zip(field, (timing.us for timing in timings), strict=True)
+def _wall_clock_times(contenders: Mapping[str, Callable[[], Any]]) -> Iterator[tuple[str, float]]:
+    timings = timer().on_host(list(contenders.values()), to_the_end=True)
+    return zip(contenders, (timing.us for timing in timings), strict=True)
 
 
-def training_steps() -> Iterator[Row]:
+def _input_shapes(name: str, shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    if name == "rms_norm":
+        return [shape, shape[1:]]
+    return [shape, shape] if name.startswith("add") else [shape]
+
+
+def training_steps() -> Iterator[Measurement]:
     fused = [name for name in ops.NAMES if name.startswith("add_")]
     for shape, names in ((SMALL_STEP, list(EAGER)), (LARGE_STEP, fused)):
         for name in names:
-            shapes = [shape, shape[1:]] if name == "rms_norm" else [shape] * (1 + name.startswith("add"))
-            inputs = [_random(*one).requires_grad_() for one in shapes]
+            inputs = [_random(*one).requires_grad_() for one in _input_shapes(name, shape)]
             grad = torch.randn_like(EAGER[name](*inputs))
-            sides = {"tuned": OURS[name], "torch": EAGER[name]}
-            field = {side: functools.partial(_step, function, inputs, grad) for side, function in sides.items()}
-            for timing in _by_the_clock(field):
+            contenders = {
+                "tuned": functools.partial(_forward_and_backward, OURS[name], inputs, grad),
+                "torch": functools.partial(_forward_and_backward, EAGER[name], inputs, grad),
+            }
+            for timing in _wall_clock_times(contenders):
                 yield name, "bf16", *shape, "train", *timing
-            if shape == LARGE_STEP:  # A slow host is the limit even here, so the GPU's share is timed alone too.
-                timings = timer().on_gpu([[step] for step in field.values()], cold=True)
-                yield from (
-                    (name, "bf16", *shape, "train_gpu", side, t.us) for side, t in zip(field, timings, strict=True)
-                )
+            if shape == LARGE_STEP:  # A slow host is the bottleneck even here, so time the GPU's work alone too.
+                timings = timer().on_gpu([[step] for step in contenders.values()], cold=True)
+                for impl, on_gpu in zip(contenders, timings, strict=True):
+                    yield name, "bf16", *shape, "train_gpu", impl, on_gpu.us
 
 
 def _block(op: Mapping[str, Function], mask: Tensor, x: Tensor, *weights: Tensor) -> Tensor:
@@ -80,11 +86,11 @@ def _block(op: Mapping[str, Function], mask: Tensor, x: Tensor, *weights: Tensor
     return op["add"](x, F.linear(op["add_relu"](F.linear(op["rms_norm"](x, second_norm), up), bias), down))
 
 
-def _block_field() -> dict[str, dict[str, Callable[[], Any]]]:
-    """mode -> name -> one pass."""
+def _block_passes() -> dict[str, dict[str, Callable[[], Any]]]:
+    """For each mode and each contender, a function that runs the block once."""
     length, width = BLOCK_SHAPE[0] // _SEQUENCES, BLOCK_SHAPE[1]
     mask = _random(length, length).fill_(-math.inf).triu_(1)
-    sides = [
+    weight_shapes = [
         (width,),
         (3 * width, width),
         (width, width),
@@ -93,7 +99,7 @@ def _block_field() -> dict[str, dict[str, Callable[[], Any]]]:
         (4 * width,),
         (width, 4 * width),
     ]
-    weights = [_random(*side) / (math.sqrt(side[-1]) if len(side) == 2 else 1) for side in sides]
+    weights = [_random(*one) / (math.sqrt(one[-1]) if len(one) == 2 else 1) for one in weight_shapes]
     inputs = [x.requires_grad_() for x in (_random(_SEQUENCES, length, width), *weights)]
     torch._dynamo.reset()
     options: Any = {"compile_threads": 1}
@@ -105,21 +111,24 @@ def _block_field() -> dict[str, dict[str, Callable[[], Any]]]:
     grad = torch.randn_like(inputs[0])
     return {
         "infer": {name: functools.partial(torch.no_grad()(block), *inputs) for name, block in blocks.items()},
-        "train": {name: functools.partial(_step, block, inputs, grad) for name, block in blocks.items()},
+        "train": {
+            name: functools.partial(_forward_and_backward, block, inputs, grad) for name, block in blocks.items()
+        },
     }
 
 
-def warm() -> None:
-    for field in _block_field().values():
-        field["compile"]()
+def precompile() -> None:
+    """Fill Inductor's cache for the transformer block."""
+    for contenders in _block_passes().values():
+        contenders["compile"]()
 
 
-def transformer_block() -> Iterator[Row]:
-    for mode, field in _block_field().items():
-        results = {name: run() if mode == "infer" else run()[0] for name, run in field.items()}
+def transformer_block() -> Iterator[Measurement]:
+    for mode, contenders in _block_passes().items():
+        results = {name: run() if mode == "infer" else run()[0] for name, run in contenders.items()}
         for name, result in results.items():
             error = (result - results["torch"]).float().norm() / results["torch"].float().norm()
             if not error < 0.05:
-                raise calls.wrong(f"The transformer block: {name}")
-        for timing in _by_the_clock(field):
+                raise calls.wrong_result(f"The transformer block: {name}")
+        for timing in _wall_clock_times(contenders):
             yield "block", "bf16", *BLOCK_SHAPE, mode, *timing

@@ -1,4 +1,4 @@
-"""The libraries that the tuned kernels race, each in its best ordinary form, writing to a given output."""
+"""The libraries' elementwise kernels, each in its fastest ordinary form. Each writes to an output that it is given."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -19,6 +19,8 @@ TRITON_CONFIGS = [(16, 4), (16, 8), (16, 16), (32, 4), (32, 8), (64, 4)]
 
 
 class Cub(TwoInputKernel):
+    """CUB's DeviceTransform."""
+
     def __init__(self, op: Op, dtype: Dtype) -> None:
         super().__init__(Path("experiments/cub.cu"), op, dtype.name)
 
@@ -30,6 +32,8 @@ class Cub(TwoInputKernel):
 
 @dataclass
 class Peer:
+    """A Python function with the interface that the timer expects of a kernel."""
+
     name: str
     op: Op
     dtype: Dtype
@@ -50,7 +54,7 @@ def autotuned(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def compiled(op: Op, dtype: Dtype) -> Peer:
-    """Inductor fuses the copy into its one kernel."""
+    """The op under torch.compile, which fuses the copy to the output into the same kernel."""
     steps = [getattr(torch if step == "add" else F, step) for step in steps_of(op)]
 
     def run(*tensors: Tensor) -> None:
@@ -63,6 +67,7 @@ def compiled(op: Op, dtype: Dtype) -> Peer:
 
 
 def tritons(op: Op, dtype: Dtype) -> list[Peer]:
+    """The Triton kernel in each of TRITON_CONFIGS."""
     from .triton_kernel import launch
 
     def run(block: int, warps: int, *tensors: Tensor) -> None:
@@ -75,14 +80,14 @@ def tritons(op: Op, dtype: Dtype) -> list[Peer]:
 
 
 class Copy(Peer):
-    """A yardstick, not a peer: a device-to-device copy that moves as many bytes as the op does."""
+    """A device-to-device copy that moves as many bytes as the op does. It is a reference, and not a peer."""
 
     def __init__(self, op: Op, dtype: Dtype) -> None:
         super().__init__("copy", op, dtype, Tensor.copy_)
 
     def bind(self, inputs: Sequence[Tensor], out: Tensor) -> Callable[[], Any]:
         source, target = inputs[0], out
-        if len(inputs) == 2:
+        if len(inputs) == 2:  # The op moves three arrays, as does a copy of one and a half.
             source = torch.cat([inputs[0], inputs[1][: len(out) // 2]])
             target = torch.empty_like(source)
         launch: Any = functools.partial(self.run, target, source)

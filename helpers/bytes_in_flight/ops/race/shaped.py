@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +13,7 @@ from ...catalog.registry import OPS, Dtype, Shape
 from ...devices import tensors
 from ...devices.kernel import Kernel
 from . import before_hopper, calls, peers
-from .calls import Function
+from .calls import Function, Measurement
 
 EPS = 1e-6
 EAGER: dict[str, Function] = {
@@ -23,7 +22,7 @@ EAGER: dict[str, Function] = {
     "softmax": lambda x: torch.softmax(x, -1),
     "rms_norm": lambda x, w: F.rms_norm(x, w.shape, w, EPS),
 }
-_LIGERS_LONGEST_NORM = 65536  # It refuses longer rows.
+_LIGER_MAX_RMS_NORM_COLS = 65536  # It refuses longer rows.
 
 
 def has_liger() -> bool:
@@ -59,13 +58,13 @@ def _inputs(name: str, dtype: Dtype, shape: Shape) -> Sequence[Tensor]:
 
 
 def _compiled_peers(name: str, shape: Shape) -> dict[str, Function]:
-    field = {"compile": peers.autotuned(EAGER[name])}
-    if has_liger() and (name == "softmax" or (name == "rms_norm" and shape[1] <= _LIGERS_LONGEST_NORM)):
-        field["liger"] = _liger(name)
-    return field
+    contenders = {"compile": peers.autotuned(EAGER[name])}
+    if has_liger() and (name == "softmax" or (name == "rms_norm" and shape[1] <= _LIGER_MAX_RMS_NORM_COLS)):
+        contenders["liger"] = _liger(name)
+    return contenders
 
 
-def warm(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> None:
+def precompile(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> None:
     """Fill Inductor's and Triton's caches. Nothing is timed, so many of these can run at once."""
     for shape in shapes:
         for function in _compiled_peers(name, shape).values():
@@ -78,13 +77,16 @@ def _before_hopper(name: str, *inputs: Tensor) -> Tensor:
         return getattr(ops, name)(*inputs)
 
 
-def race(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> Iterator[tuple[Any, ...]]:
+def race(name: str, dtype: Dtype, shapes: Sequence[Shape]) -> Iterator[Measurement]:
     for shape in shapes:
-        field = {"tuned": getattr(ops, name), "torch": EAGER[name], **_compiled_peers(name, shape)}
-        field |= {"cub": _cub(dtype)} if name == "sum" else {calls.YARDSTICK: lambda x, *_: x.clone()}
+        contenders = {"tuned": getattr(ops, name), "torch": EAGER[name], **_compiled_peers(name, shape)}
+        if name == "sum":
+            contenders["cub"] = _cub(dtype)
+        else:
+            contenders[calls.COPY] = lambda x, *_: x.clone()
         if torch.cuda.get_device_capability() >= (9, 0):
-            field["before_hopper"] = functools.partial(_before_hopper, name)
-        make = functools.partial(_inputs, name, dtype, shape)
-        for timing in calls.race(name, field, make, OPS[name].bytes_moved(dtype, shape)):
+            contenders["before_hopper"] = functools.partial(_before_hopper, name)
+        make_inputs = functools.partial(_inputs, name, dtype, shape)
+        for timing in calls.race(name, contenders, make_inputs, OPS[name].bytes_moved(dtype, shape)):
             yield name, dtype.name, *shape, *timing
         torch.cuda.empty_cache()
