@@ -1,167 +1,245 @@
-"""Split flattened source into its top-level declarations. It reads only enough C++ to find functions and names."""
+"""Split flattened source into its top-level declarations, and say which of them refer to which."""
 
+import collections
 import functools
-import re
-import subprocess
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from ...system import resources, toolchain
-from ...system.errors import MissingTool
-from .source import LITERAL
+from . import brackets, macros
+from .lexer import Words
+from .lexer import words_of as words_of
 
-Words = tuple[str, ...]
-OPENERS, CLOSERS = ("(", "[", "{"), (")", "]", "}")
-_WORD = re.compile(
-    rf"^[ \t]*\#(?:\\\n|[^\n])*|\.?\d(?:[eEpP][-+]|'\w|[\w.])*|{LITERAL}"
-    r"|\w+|::|->|<<=?|>>=|[-+*/%&|^<=!]=|&&|\|\||\+\+|--|\S",
-    re.S | re.M,
-)
-# Words that take brackets, and are no function's name.
+# These are followed by parentheses, but are not a function's name.
 _ATTRIBUTES = {"__launch_bounds__", "__attribute__", "__maxnreg__", "__cluster_dims__", "__align__", "alignas"}
 _ATTRIBUTES |= {"decltype", "__declspec", "requires"}
-_AS_NVCC = ["-D__CUDACC__", "-D__NVCC__", "-D__CUDA_ARCH__=900", "-D__CUDACC_VER_MAJOR__=13", "-DCUDART_VERSION=13000"]
-_PREPROCESS_SECONDS = 60
-_MOST_MEMORY_KB = 1_000_000
+_SIGNATURE_ENDS = (";", "{", "}")
+_TORCH_NAMESPACES = {"torch", "at", "c10", "py", "pybind11"}
+_TORCH_MACROS = ("TORCH_", "AT_", "C10_", "PYBIND11_")
+_DEEPEST_NAMESPACE = 255  # As in GCC.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Declaration:
+    """A function, type or variable. The fields from `name` on are filled in only for a function outside any class."""
+
     words: Words
-    lines: tuple[int, int]  # The first and last, counted from 0 in the flattened text.
-    scope: Words  # The namespaces round it.
-    name: str = ""  # A function's.
+    lines: tuple[int, int]  # The first and the last, counted from 0 in the flattened text.
+    scope: Words  # The namespaces that enclose it, with "" for an unnamed one or for extern "C".
+    name: str = ""
     template: tuple[Words, ...] = ()  # Each template parameter.
-    head: Words = ()  # What stands before a function's name.
+    head: Words = ()  # The qualifiers and the return type.
     parameters: tuple[Words, ...] = ()
-    body: Words = ()  # With its braces, so only a prototype has none.
+    body: Words = ()  # It includes the braces, so it is empty only for a prototype.
 
     @property
     def is_kernel(self) -> bool:
         return "__global__" in self.head
 
     @property
-    def defined_name(self) -> str:
-        """The function or the type that it defines, or ""."""
-        if self.words[0] == "typedef":
-            return self.words[-2]
-        return self.name or (self.words[1] if self.words[0] in ("using", "struct", "class") and self.words[1:] else "")
+    def is_specialization(self) -> bool:
+        return self.words[:3] == ("template", "<", ">")
 
     @property
     def full_name(self) -> str:
         return "::".join([*filter(None, self.scope), self.name])
 
+    @property
+    def defined_name(self) -> str:
+        """The name of the function or type that it defines, or "" if it defines neither."""
+        if self.name or len(self.words) < 2:
+            return self.name
+        if self.words[0] == "typedef":
+            return self.words[-2]
+        return self.words[1] if self.words[0] in ("using", "struct", "class") else ""
 
-def closing(words: Sequence[str], at: int) -> int:
-    """Where the bracket at `at` is closed, or the last place if it never is. An angle counts only if `at` is one."""
-    angles, depth, inner = words[at] == "<", 0, 0
-    for place in range(at, len(words)):
-        word = words[place]
-        inner += (word in OPENERS) - (word in CLOSERS)
-        if angles and not inner:
-            depth += (word == "<") - (word == ">")
-        if depth <= 0 and inner <= 0:
-            return place
-    return len(words) - 1
+    @functools.cached_property
+    def mentions(self) -> frozenset[str]:
+        """The names that it uses, other than its own."""
+        return frozenset(filter(str.isidentifier, self.words)) - {self.defined_name}
+
+    @functools.cached_property
+    def uses_torch(self) -> bool:
+        return any(
+            word.startswith(_TORCH_MACROS)
+            or (word in _TORCH_NAMESPACES and following == "::")
+            or (word == "namespace" and following in _TORCH_NAMESPACES)
+            for word, following in itertools.pairwise(self.words)
+        )
 
 
-def split_at_commas(words: Sequence[str]) -> tuple[Words, ...]:
-    parts, start, at = [], 0, 0
-    while at < len(words):
-        if words[at] == ",":
-            parts.append(tuple(words[start:at]))
-            start = at + 1
-        at = closing(words, at) + 1 if words[at] in (*OPENERS, "<") else at + 1
-    return tuple(part for part in (*parts, tuple(words[start:])) if part and part != ("void",))
+class Declarations(tuple[Declaration, ...]):
+    """The declarations of one source, in order, with the indexes that are built from them once."""
+
+    @functools.cached_property
+    def aliases(self) -> dict[str, Words]:
+        """The type that each `typedef` or `using` name stands for."""
+        found = {}
+        for one in self:
+            if one.words[0] == "typedef" and "{" not in one.words:
+                found[one.defined_name] = one.words[1:-2]
+            elif one.words[0] == "using" and one.words[2:3] == ("=",):
+                found[one.defined_name] = one.words[3:-1]
+        return found
+
+    @functools.cached_property
+    def overloaded(self) -> set[str]:
+        """The names that several function definitions share."""
+        counts = collections.Counter(one.name for one in self if one.body)
+        return {name for name, count in counts.items() if count > 1}
+
+    @functools.cached_property
+    def literal_template_arguments(self) -> dict[tuple[str, int], str]:
+        """The first literal that the source gives to each template, by the template's name and the position."""
+        found: dict[tuple[str, int], str] = {}
+        for one in self:
+            for name, arguments in _instantiations(one.words):
+                is_recursive = name == one.name and bool(one.template)
+                for position, argument in enumerate(arguments):
+                    if not is_recursive and not any(map(str.isidentifier, argument)):
+                        found.setdefault((name, position), " ".join(argument))
+        return found
+
+    def needed_by(self, roots: Iterable[Declaration]) -> set[Declaration]:
+        """The functions and types that the roots mention, directly or through others."""
+        return self._reachable(roots, lambda one: one.mentions, lambda one: [one.defined_name])
+
+    def users_of(self, roots: Iterable[Declaration]) -> set[Declaration]:
+        """The declarations that mention one of the roots, directly or through others."""
+        return self._reachable(roots, lambda one: [one.defined_name], lambda one: one.mentions)
+
+    def _reachable(
+        self,
+        roots: Iterable[Declaration],
+        names_out: Callable[[Declaration], Iterable[str]],
+        names_in: Callable[[Declaration], Iterable[str]],
+    ) -> set[Declaration]:
+        """Search a graph that has an edge wherever one declaration's `names_out` meet another's `names_in`."""
+        unvisited = collections.defaultdict(list)
+        for one in self:
+            for name in names_in(one):
+                unvisited[name].append(one)
+        found: set[Declaration] = set()
+        pending = list(roots)
+        while pending:
+            for name in names_out(pending.pop()):
+                new = [one for one in unvisited.pop(name, []) if one not in found]
+                found.update(new)
+                pending += new
+        return found
 
 
-def _declaration(words: Words, lines: tuple[int, int], scope: Words) -> Declaration:
-    template: tuple[Words, ...] = ()
-    start = 0
-    if words[:2] == ("template", "<"):
-        start = closing(words, 1) + 1
-        template = split_at_commas(words[2 : start - 1])
-    at = start
-    if "__global__" in words and "{" not in words[: words.index("__global__")]:
-        at = words.index("__global__")  # Past any macro that a missing header would have defined.
-    name_at = at
-    while at < len(words) and words[at] not in ("=", "{", "operator", "typedef", "using"):
-        if words[at] == "(" and words[name_at].isidentifier() and words[name_at] not in _ATTRIBUTES:
-            end = closing(words, at)
-            rest = words[end + 1 :]
-            body = rest[rest.index("{") :] if "{" in rest else ()
-            if words[name_at - 1 : name_at] in (("::",), ("~",)) or (not body and words[at + 1 : at + 2] == ("*",)):
-                break  # A class's member, or a pointer to a function.
-            parameters = split_at_commas(words[at + 1 : end])
-            return Declaration(words, lines, scope, words[name_at], template, words[start:name_at], parameters, body)
-        if words[at] != "<":
+def _instantiations(words: Words) -> Iterator[tuple[str, tuple[Words, ...]]]:
+    """Each `name<arguments>` that has no further template inside it."""
+    opened = 0
+    for at, word in enumerate(words):
+        if word == ">" and opened:
+            yield words[opened - 1], brackets.split_at_commas(words[opened + 1 : at])
+        if word in ("<", ">", ";"):
+            opened = at if word == "<" else 0
+
+
+def _name_position(parts: list[Words]) -> int | None:
+    """Which of a declaration's top-level parts names a function, or None if it declares no function."""
+    # Starting at __global__ skips any macro before it that a missing header would have defined.
+    name_at = parts.index(("__global__",)) if ("__global__",) in parts else 0
+    for at in range(name_at, len(parts)):
+        word, name = parts[at][0], parts[name_at][0]
+        if word in ("=", "typedef", "using"):
+            return None
+        if word == "operator":
+            return at
+        if word == "(" and name.isidentifier() and name not in _ATTRIBUTES:
+            return name_at
+        if word != "<":  # A specialization has template arguments between its name and its parameters.
             name_at = at
-        at = closing(words, at) + 1 if words[at] in (*OPENERS, "<") else at + 1
-    return Declaration(words, lines, scope)
+    return None
 
 
-def _expanded(code: str) -> str:
-    """The text with its own macros expanded, and marks that give each line's place in `code`."""
-    own_text = re.sub(r"^[ \t]*#[ \t]*(include|line|error)\b.*", "", code, flags=re.M)
-    if not re.search(r"^\s*#\s*(define|if)", own_text, re.M):
-        return own_text
-    try:
-        limited = ["/bin/sh", "-c", f'ulimit -v {_MOST_MEMORY_KB} 2>/dev/null; exec "$@"', "sh"]
-        command = [*limited, toolchain.host_compiler(), "-E", "-xc++", "-std=c++20", *_AS_NVCC, "-"]
-        with resources.shortages_explained():
-            run = subprocess.run(command, input=own_text.encode(), capture_output=True, timeout=_PREPROCESS_SECONDS)
-    except (MissingTool, subprocess.TimeoutExpired):
-        return own_text
-    return run.stdout.decode(errors="replace") or own_text
+def _is_function(signature: Words) -> bool:
+    """Whether a brace after these words opens a function's body, even that of a function with a mistyped name."""
+    ends_in_parameters = signature[-1:] == (")",) and {"=", "struct", "class", "union", "enum"}.isdisjoint(signature)
+    return ends_in_parameters or _name_position(brackets.top_level(signature)) is not None
 
 
-def words_and_lines(text: str) -> Iterator[tuple[str, int]]:
-    """A preprocessor line is one word. Lines count from 0, and follow the preprocessor's marks."""
-    line, read = 0, 0
-    for match in _WORD.finditer(text):
-        line, read = line + text.count("\n", read, match.start()), match.start()
-        if mark := re.match(r'# (\d+) "<', match[0]):
-            line = int(mark[1]) - 2
-        else:
-            yield match[0].strip(), line
+def _declaration(signature: Words, rest: Words, lines: tuple[int, int], scope: Words) -> Declaration:
+    """`rest` is what follows the signature: a body, an initializer in braces, or a semicolon."""
+    words = signature + rest
+    parts = brackets.top_level(signature)
+    name_at = _name_position(parts)
+    if name_at is None:
+        return Declaration(words, lines, scope)
+    name, before = parts[name_at][0], parts[:name_at]
+    body = rest if rest[:1] == ("{",) else ()
+    inside = next((part[1:-1] for part in parts[name_at:] if part[0] == "("), ())
+    is_member = before[-1:] in ([("::",)], [("~",)])
+    is_function_pointer = not body and inside[:1] == ("*",)
+    if name == "operator" or is_member or is_function_pointer:
+        return Declaration(words, lines, scope)
+    template: tuple[Words, ...] = ()
+    if signature[:2] == ("template", "<") and len(before) >= 2:
+        template, before = brackets.split_at_commas(before[1][1:-1]), before[2:]
+    parameters = () if inside == ("void",) else brackets.split_at_commas(inside)
+    return Declaration(words, lines, scope, name, template, tuple(itertools.chain(*before)), parameters, body)
 
 
-def words_of(text: str) -> Words:
-    return tuple(word for word, _ in words_and_lines(text))
+def _opened_scope(signature: Words) -> str | None:
+    """The name of the namespace that a brace after these words opens, or None if the brace opens something else."""
+    if "namespace" in signature:
+        return "".join(signature[signature.index("namespace") + 1 :])
+    is_linkage = len(signature) == 2 and signature[0] == "extern"
+    return "" if is_linkage else None
 
 
-def _ends_a_function(words: Sequence[str]) -> bool:
-    """These end in a brace. A function is then complete, while a class or an initializer goes on to a semicolon."""
-    head = words[: words.index("{")]
-    is_type = not {"struct", "class", "union", "enum"}.isdisjoint(head)
-    is_member = ")" in head and not is_type and ("operator" in head or "=" not in head)
-    return is_member or bool(_declaration(tuple(words), (0, 0), ()).body)
+class _Outline:
+    """A file's words, with its brackets matched. It finds where a declaration ends without looking inside them."""
 
+    def __init__(self, words: Words) -> None:
+        self.words = words
+        self._end_of = brackets.ends(words)
 
-def _is_linkage(words: Sequence[str]) -> bool:
-    return len(words) == 2 and words[0] == "extern"
+    def word(self, at: int) -> str:
+        return self.words[at] if at < len(self.words) else ""
+
+    def find(self, wanted: Words, at: int) -> int:
+        """The position of the next of these words outside any brackets, or the end of the file."""
+        while at < len(self.words) and self.words[at] not in wanted:
+            at = self._end_of[at]
+        return at
+
+    def end_of_declaration(self, start: int, stop: int) -> int:
+        """The position just past the declaration whose signature runs from `start` to `stop`."""
+        signature = self.words[start:stop]
+        if self.word(stop) != "{" or not _is_function(signature):
+            # Anything but a function's definition goes on to a semicolon, even past the braces of a class.
+            end = self.find((";", "}"), stop)
+            return end + 1 if self.word(end) == ";" else end
+        end = self._end_of[stop]
+        if ":" in signature:  # A constructor may have braces before its body, as in `Pair::Pair() : a{1}, b{2} {}`.
+            while self.word(end) in (",", "{") and self.word(brace := self.find(_SIGNATURE_ENDS, end)) == "{":
+                end = self._end_of[brace]
+        return end
 
 
 @functools.lru_cache(maxsize=256)
-def read(code: str) -> tuple[Declaration, ...]:
-    pairs = [pair for pair in words_and_lines(_expanded(code)) if not pair[0].startswith("#")]
-    words = [word for word, _ in pairs]
-    found: list[Declaration] = []
+def read(code: str) -> Declarations:
+    """Parse flattened source. Any text will do: what is not C++ is left for the compiler to report."""
+    tokens = list(macros.expanded(code))
+    words = tuple(token.text for token in tokens)
+    outline = _Outline(words)
+    found = []
     scope: list[str] = []
-    start = at = 0
-    while at < len(words):
-        if words[at] == "{" and ("namespace" in words[start:at] or _is_linkage(words[start:at])):
-            named = words[start:at]
-            scope.append("".join(named[named.index("namespace") + 1 :]) if "namespace" in named else "")
-            start = at + 1
-        elif words[at] == "}":
+    start = 0
+    while start < len(words):
+        stop = outline.find(_SIGNATURE_ENDS, start)
+        signature, end = words[start:stop], stop + 1
+        if outline.word(stop) == "}":
             del scope[-1:]
-            start = at + 1
+        elif outline.word(stop) == "{" and (opened := _opened_scope(signature)) is not None:
+            scope.append(opened)
         else:
-            is_brace = words[at] == "{"
-            at = closing(words, at) if words[at] in OPENERS else at
-            if words[at] == ";" or at == len(words) - 1 or (is_brace and _ends_a_function(words[start : at + 1])):
-                found.append(_declaration(tuple(words[start : at + 1]), (pairs[start][1], pairs[at][1]), tuple(scope)))
-                start = at + 1
-        at += 1
-    return tuple(found)
+            end = outline.end_of_declaration(start, stop)
+            lines = tokens[start].line - 1, tokens[end - 1].line - 1
+            found.append(_declaration(signature, words[stop:end], lines, tuple(scope[:_DEEPEST_NAMESPACE])))
+        start = end
+    return Declarations(found)

@@ -1,26 +1,23 @@
-"""Choose the function of a source that computes an op: a kernel, or host code that launches kernels."""
+"""Choose the entry: the function of a source that computes an op. It is a kernel, or host code that launches some."""
 
+import collections
 import contextlib
 import dataclasses
-import itertools
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...catalog.dtypes import Dtype
-from ...catalog.op import Op
 from ...system.errors import BuildError, unknown
-from ...system.language import later, listed, tr
-from . import parameters, trimming
-from .declarations import Declaration, Words, closing, split_at_commas, words_of
-from .parameters import BLOCK_NAME, Misfit, Parameter
+from ...system.language import Message, Phrase, later, listed, tr
+from . import bodies, templates
+from .declarations import Declaration, Declarations
+from .lexer import words_of
+from .parameters import BLOCK_NAME, STREAM, Parameter, read_parameter, split_default
+from .request import Misfit
+from .request import Request as Request
+from .roles import roles_of
 
-LAUNCH = "launch"
-_BLOCK_CHOSEN = later("A chosen block size takes its place. To keep your own grid, change the block inside launch.")
-_HOST_ARRAYS = later("It takes arrays in the host's memory, and here they are on the GPU.")
-_IN_A_CLASS = later("It is a class. To have its launch checked, add a plain function that calls it.")
+LAUNCH = "launch"  # A launcher of this name is preferred to any other, and always gets arrays that are on the GPU.
 _TIMERS = {"cudaEventElapsedTime", "chrono", "gettimeofday", "clock", "clock_gettime"}
-_WIDTH_NAME = re.compile(r"(?i)k?(vec\w*|pack\w*|\w*per_?thread|width|unroll\w*|items|ilp|coarse\w*)")
 
 
 class Ambiguous(BuildError):
@@ -28,36 +25,19 @@ class Ambiguous(BuildError):
 
 
 @dataclass(frozen=True)
-class Request:
-    op: Op
-    dtype: Dtype
-    inputs: tuple[str, ...]  # The op's inputs, in the order and number in which the function takes them.
-    per_thread: int
-    block: int
-    block_is_chosen: bool
-    wanted: str  # A function's name, perhaps with template arguments, or "".
-    allows_host_arrays: bool = False  # Whether a wrapper that copies its arrays to the GPU itself will do.
-
-    @property
-    def signature(self) -> str:
-        element, out = self.dtype.spelling, self.op.out_dtype(self.dtype).spelling
-        parts = [f"const {element}* {array.name}" for array in self.op.arrays] + [f"{out}* out"]
-        parts += [f"int64_t {size}" for size in self.op.sizes] + [f"float {scalar}" for scalar in self.op.scalars]
-        return f"({', '.join(parts)})"
-
-
-@dataclass(frozen=True)
 class Entry:
+    """A function that fits a request, and how to call it."""
+
     declaration: Declaration
-    arguments: tuple[str, ...]  # Of its template.
+    arguments: tuple[str, ...]  # Its template arguments.
     parameters: tuple[Parameter, ...]
-    roles: tuple[str, ...]
+    roles: tuple[str, ...]  # What is passed for each parameter.
     overwritten: str  # The input that it turns into the output, if it works in place.
-    address: str  # A C++ expression.
+    address: str  # A C++ expression for the function's address.
     alternatives: tuple[tuple[str, ...], ...] = ()  # Other roles that the parameters' names would allow.
     takes_host_arrays: bool = False
-    passed_over: str = ""  # Why the source's own wrapper is not the entry, if it has one.
-    wrapper: str = ""  # That wrapper's name.
+    wrapper: str = ""  # The name of the source's own launcher, if it has one that is not the entry.
+    passed_over: Phrase | str = ""  # Why that launcher is not the entry.
 
     @property
     def is_kernel(self) -> bool:
@@ -65,7 +45,7 @@ class Entry:
 
     @property
     def uses_stream(self) -> bool:
-        streams = [one.name for one, role in zip(self.parameters, self.roles, strict=True) if role == parameters.STREAM]
+        streams = [one.name for one, role in zip(self.parameters, self.roles, strict=True) if role == STREAM]
         return any(name in self.declaration.body for name in streams)
 
     @property
@@ -73,160 +53,101 @@ class Entry:
         return self.declaration.full_name + (f"<{', '.join(self.arguments)}>" if self.arguments else "")
 
 
-def _used_as(declaration: Declaration, declarations: Sequence[Declaration]) -> Iterator[tuple[Words, ...]]:
-    """The template arguments with which the rest of the file names this function."""
-    for other in declarations:
-        if other is not declaration:
-            pattern = rf"\b{re.escape(declaration.name)} < ([^<>;]*)>"
-            yield from (split_at_commas(text.split()) for text in re.findall(pattern, " ".join(other.words)))
-
-
-def _type_argument(name: str, default: Words, declaration: Declaration, request: Request, first: bool) -> str:
-    uses = [parameters.read_parameter(words, {}) for words in declaration.parameters if name in words]
-    if any(use.is_pointer for use in uses):
-        is_output_alone = not first and request.op.output_dtype
-        return (request.op.out_dtype(request.dtype) if is_output_alone else request.dtype).c_type
-    if default:
-        return " ".join(default)
-    if re.search(r"(?i)ind|idx|size|int|offset", name):
-        return "int64_t"
-    return "float" if uses or re.search(r"(?i)acc|compute|math", name) else ""
-
-
-def _template_arguments(
-    declaration: Declaration, declarations: Sequence[Declaration], request: Request, given: Sequence[Words]
-) -> dict[str, str]:
-    """Those not given are the element type, the launch's numbers, a default, or what the file itself uses."""
-    values: dict[str, str] = {}
-    for at, words in enumerate(declaration.template):
-        own = parameters.without_default(words)
-        name, default = own[-1], words[len(own) + 1 :]
-        used = [use[at] for use in _used_as(declaration, declarations) if at < len(use)]
-        literals = [" ".join(use) for use in used if not any(word.isidentifier() for word in use)]
-        if at < len(given):
-            value = " ".join(given[at])
-        elif own[0] in ("typename", "class"):
-            value = _type_argument(name, default, declaration, request, not values)
-        elif (BLOCK_NAME.fullmatch(name) and len(request.op.sizes) == 1) or name.lower().endswith("threads"):
-            value = str(request.block)
-        elif _WIDTH_NAME.fullmatch(name) and (request.per_thread > 1 or not (default or literals)):
-            value = str(request.per_thread)
-        else:
-            value = (
-                " ".join(default)
-                or next(iter(literals), "")
-                or (str(request.block) if BLOCK_NAME.fullmatch(name) else "")
-            )
-        if not value:
-            example = ", ".join([*values.values(), f"{name}, ..." if at + 1 < len(declaration.template) else name])
-            raise Misfit(
-                tr(
-                    'Its template needs {name}. Give the arguments, as in --kernel "{function}<{example}>".',
-                    name=name,
-                    function=declaration.name,
-                    example=example,
-                )
-            )
-        values[name] = " ".join(values.get(word, word) for word in words_of(value))
-    return values
-
-
-def _reads_on_the_host(function: Declaration, arrays: Sequence[str]) -> bool:
-    """Whether it copies one of these parameters to the GPU, or reads it itself. `launch` always gets the GPU's own."""
-    if function.name == LAUNCH:
-        return False
-    body = function.body
-    for at, word in enumerate(body[:-1]):
-        if (word.startswith("cudaMemcpy") or word == "memcpy") and body[at + 1] == "(":
-            arguments = split_at_commas(body[at + 2 : closing(body, at + 1)])
-            is_from_the_host = word == "memcpy" or ("cudaMemcpyHostToDevice",) in arguments
-            if is_from_the_host and not set(arrays).isdisjoint(itertools.chain(*arguments[1:2])):
-                return True
-        if word in arrays and body[at + 1] == "[" and "__device__" not in body:  # In a lambda it may be the GPU's code.
-            before = next(word for word in reversed(body[:at]) if word != "(")
-            if before not in ("&", "sizeof", "decltype", ".", "->"):
-                return True
-    return False
-
-
-def _fit(declaration: Declaration, declarations: Sequence[Declaration], request: Request) -> Entry:
-    given = split_at_commas(words_of(request.wanted.partition("<")[2].removesuffix(">")))
-    values = _template_arguments(declaration, declarations, request, given)
-    aliases: Mapping[str, Words] = parameters.aliases_in(declarations) | {k: words_of(v) for k, v in values.items()}
-    read = tuple(parameters.read_parameter(words, aliases) for words in declaration.parameters)
-    block = request.block if request.block_is_chosen else 0
-    roles = parameters.roles_of(read, declaration.body, request.op, request.dtype, request.inputs, block)
+def _address(function: Declaration, arguments: Mapping[str, str], is_overloaded: bool) -> str:
     # The name is qualified, so that one from a `using namespace`, such as std::copy, is not found beside it.
-    address = "&::" + declaration.full_name + (f"<{', '.join(values.values())} >" if values else "")
-    if sum(other.name == declaration.name and bool(other.body) for other in declarations) > 1:
-        types = (" ".join(values.get(w, w) for w in parameters.without_default(p)) for p in declaration.parameters)
-        result = "void" if "void" in declaration.head else declaration.head[-1]
-        address = f"static_cast<{result} (*)({', '.join(types)})>({address})"
-    inputs = [one.name for one, role in zip(read, roles.chosen, strict=True) if role in request.inputs]
+    address = f"&::{function.full_name}"
+    if arguments:
+        address += f"<{', '.join(arguments.values())} >"
+    if not is_overloaded:
+        return address
+    types = (" ".join(arguments.get(word, word) for word in split_default(one)[0]) for one in function.parameters)
+    result = "void" if "void" in function.head or not function.head else function.head[-1]
+    return f"static_cast<{result} (*)({', '.join(types)})>({address})"
+
+
+def _fit(function: Declaration, declarations: Declarations, request: Request) -> Entry:
+    """Make an entry of this function, or raise Misfit."""
+    arguments = templates.arguments_for(function, declarations, request)
+    aliases = collections.ChainMap({name: words_of(value) for name, value in arguments.items()}, declarations.aliases)
+    parameters = tuple(read_parameter(words, aliases) for words in function.parameters)
+    roles = roles_of(parameters, function.body, request)
+    inputs = [one.name for one, role in zip(parameters, roles.chosen, strict=True) if role in request.inputs]
+    may_take_host_arrays = not function.is_kernel and function.name != LAUNCH
     return Entry(
-        declaration,
-        tuple(values.values()),
-        read,
+        function,
+        tuple(arguments.values()),
+        parameters,
         roles.chosen,
         roles.overwritten,
-        address,
+        _address(function, arguments, function.name in declarations.overloaded),
         roles.alternatives,
-        takes_host_arrays=not declaration.is_kernel and _reads_on_the_host(declaration, inputs),
+        takes_host_arrays=may_take_host_arrays and bodies.treats_as_host_memory(function.body, inputs),
     )
 
 
-def _best_overload(overloads: Sequence[Declaration], declarations: Sequence[Declaration], request: Request) -> Entry:
+def _best_overload(fits: Sequence[Entry]) -> Entry:
+    """Choose as C++ would: the exact element type first, and then a plain function before a template."""
+    exact = [fit for fit in fits if any(one.is_pointer and one.dtype_name for one in fit.parameters)]
+    return min(exact or fits, key=lambda fit: len(fit.arguments))
+
+
+def _fit_overloads(overloads: Sequence[Declaration], declarations: Declarations, request: Request) -> Entry:
+    """The best fit among the functions of one name. If there is none, the error says why the first does not fit."""
     fits, reasons = [], []
-    for declaration in overloads:
+    for function in overloads:
         try:
-            fits.append(_fit(declaration, declarations, request))
-        except Misfit as reason:
-            reasons.append(str(reason))
-    if not fits:
-        raise Misfit(reasons[0])
-    # As C++ would choose: the one with the exact element type, and a plain function before a template.
-    return min(
-        fits, key=lambda fit: (not any(p.is_pointer and p.dtype_name for p in fit.parameters), len(fit.arguments))
+            fits.append(_fit(function, declarations, request))
+        except Misfit as misfit:
+            reasons.append(misfit.reason)
+    if fits:
+        return _best_overload(fits)
+    stream = "" if overloads[0].is_kernel else ", cudaStream_t stream"
+    raise BuildError(
+        tr(
+            "{name} does not fit {op} in {dtype}. {reason} These parameters would fit, under any names: {signature}.",
+            name=overloads[0].name,
+            op=request.op.name,
+            dtype=request.dtype.name,
+            reason=reasons[0],
+            signature=f"{request.signature[:-1]}{stream})",
+        )
     )
 
 
-def _wrappers(declarations: Sequence[Declaration], kernel: str) -> list[Declaration]:
-    """The host functions that take arrays and launch this kernel alone or, where none is named, any kernels."""
-    found = []
-    for host in declarations:
-        if not host.body or host.is_kernel or "__device__" in host.head or trimming.uses_torch(host):
-            continue
-        launched = {one.full_name for one in trimming.reached(declarations, [host]) if one.is_kernel}
-        takes_arrays = host.name != "main" and bool(host.parameters)
-        if takes_arrays and (launched == {kernel} if kernel else launched or host.name == LAUNCH):
-            found.append(host)
-    return found
+def _launchers(declarations: Declarations, kernel: str) -> list[Declaration]:
+    """The host functions that launch this kernel and no other or, if `kernel` is "", that launch any kernel."""
+    kernels = [one for one in declarations if one.is_kernel]
+    if kernel:
+        found = declarations.users_of(one for one in kernels if one.full_name == kernel)
+        found -= declarations.users_of(one for one in kernels if one.full_name != kernel)
+    else:
+        found = declarations.users_of(kernels) | {one for one in declarations if one.name == LAUNCH}
+    hosts = [one for one in declarations if one in found and not one.is_kernel and "__device__" not in one.head]
+    return [host for host in hosts if host.body and host.parameters and host.name != "main" and not host.uses_torch]
 
 
-def _outermost(fits: Sequence[Entry], declarations: Sequence[Declaration]) -> list[Entry]:
-    """The wrappers that a caller of the file would use: not their helpers, and not a benchmark that repeats them."""
+def _likeliest(fits: list[Entry], declarations: Declarations) -> list[Entry]:
+    """The launchers that a user of the file would call. Each rule applies only if it leaves at least one."""
     fits = [fit for fit in fits if fit.declaration.name == LAUNCH] or fits
     fits = [fit for fit in fits if not fit.takes_host_arrays] or fits
-    fits = [fit for fit in fits if _TIMERS.isdisjoint(fit.declaration.body)] or fits
-    called = {
-        helper.full_name
-        for fit in fits
-        for helper in trimming.reached(declarations, [fit.declaration])
-        if helper.full_name != fit.declaration.full_name
-    }
-    return [fit for fit in fits if fit.declaration.full_name not in called] or list(fits)
+    fits = [fit for fit in fits if _TIMERS.isdisjoint(fit.declaration.body)] or fits  # The others are benchmarks.
+    helpers = {one.full_name for one in declarations.needed_by(fit.declaration for fit in fits)}
+    return [fit for fit in fits if fit.declaration.full_name not in helpers] or fits
 
 
-def _launcher(wrappers: Sequence[Declaration], declarations: Sequence[Declaration], request: Request) -> Entry | None:
-    """The wrapper that computes the op, whatever its name."""
+def _fit_launchers(launchers: Sequence[Declaration], declarations: Declarations, request: Request) -> Entry | None:
+    """The launcher that computes the op, whatever its name, or None if none does."""
     fits = []
-    for wrapper in wrappers:
+    for launcher in launchers:
         with contextlib.suppress(Misfit):
-            fits.append(_fit(wrapper, declarations, request))
-    fits = [fit for fit in fits if request.allows_host_arrays or not fit.takes_host_arrays]
+            fits.append(_fit(launcher, declarations, request))
+    if not request.allows_host_arrays:
+        fits = [fit for fit in fits if not fit.takes_host_arrays]
     if request.block_is_chosen:
         fits = [fit for fit in fits if any(BLOCK_NAME.fullmatch(one.name) for one in fit.parameters)]
-    fits = _outermost(fits, declarations)
+    if not fits:
+        return None
+    fits = _likeliest(fits, declarations)
     names = list(dict.fromkeys(fit.declaration.full_name for fit in fits))
     if len(names) > 1:
         raise Ambiguous(
@@ -237,38 +158,70 @@ def _launcher(wrappers: Sequence[Declaration], declarations: Sequence[Declaratio
                 functions=listed(names),
             )
         )
-    return _best_overload([fit.declaration for fit in fits], declarations, request) if fits else None
+    return _best_overload(fits)
 
 
-def _why_not(wrapper: Declaration, declarations: Sequence[Declaration], request: Request) -> str:
-    """Why a wrapper was not called."""
+def _why_passed_over(launcher: Declaration, declarations: Declarations, request: Request) -> Phrase:
     try:
-        fit = _fit(wrapper, declarations, request)
-    except Misfit as reason:
-        return str(reason)
-    return tr(_HOST_ARRAYS if fit.takes_host_arrays and not request.block_is_chosen else _BLOCK_CHOSEN)
+        fit = _fit(launcher, declarations, request)
+    except Misfit as misfit:
+        return misfit.reason
+    if fit.takes_host_arrays and not request.block_is_chosen:
+        return Message("It takes arrays in the host's memory, and here they are on the GPU.")
+    return Message("A chosen block size takes its place. To keep your own grid, change the block inside launch.")
 
 
-def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
-    defined = [d for d in declarations if d.body and d.words[:3] != ("template", "<", ">")]
-    kernels = list(dict.fromkeys(d.full_name for d in defined if d.is_kernel))
-    if wanted := request.wanted.partition("<")[0].strip():
-        named = [d for d in defined if wanted in (d.name, d.full_name) and not trimming.uses_torch(d)]
-        chosen = [d for d in named if d.is_kernel] or [d for d in named if "__device__" not in d.head]
-        if not chosen and kernels:
-            raise unknown(later("kernel"), wanted, kernels)
-    else:
-        chosen = [d for d in defined if d.is_kernel]
-    wrappers = []
-    if "<" not in request.wanted and all(d.is_kernel for d in chosen):
-        wrappers = _wrappers(declarations, chosen[0].full_name if wanted and chosen else "")
-    if launcher := _launcher(wrappers, declarations, request):
-        return launcher
-    if not chosen:
+def _noting_unused_launcher(
+    kernel: Entry, launchers: Sequence[Declaration], declarations: Declarations, request: Request
+) -> Entry:
+    """Record in a kernel's entry that the author's own way to launch it goes unchecked, if there is one."""
+    unused = [one for one in launchers if one.name == LAUNCH]
+    unused += [one for one in launchers if any("*" in words for words in one.parameters)]
+    if unused:
+        reason = _why_passed_over(unused[0], declarations, request)
+        return dataclasses.replace(kernel, wrapper=unused[0].name, passed_over=reason)
+    name = kernel.declaration.name
+    classes = [one for one in declarations if one.words[0] in ("struct", "class") and name in one.words]
+    if classes and not classes[0].uses_torch:
+        reason = Message("It is a class. To have its launch checked, add a plain function that calls it.")
+        return dataclasses.replace(kernel, wrapper=classes[0].defined_name, passed_over=reason)
+    return kernel
+
+
+def _candidates(declarations: Declarations, name: str) -> list[Declaration]:
+    """The kernels of this name, or else the host functions of this name. With no name, all the kernels."""
+    defined = [one for one in declarations if one.body and not one.is_specialization]
+    kernels = [one for one in defined if one.is_kernel]
+    if not name:
+        return kernels
+    named = [one for one in defined if name in (one.name, one.full_name) and not one.uses_torch]
+    found = [one for one in named if one.is_kernel] or [one for one in named if "__device__" not in one.head]
+    if kernels and not found:
+        raise unknown(later("kernel"), name, _names(kernels))
+    return found
+
+
+def _names(functions: Sequence[Declaration]) -> list[str]:
+    return list(dict.fromkeys(one.full_name for one in functions))
+
+
+def choose(declarations: Declarations, request: Request) -> Entry:
+    """The author's own launcher if one fits, since its grid is then checked too, and otherwise the kernel itself."""
+    name = request.wanted.partition("<")[0].strip()
+    candidates = _candidates(declarations, name)
+    launchers = []
+    # A user who gives template arguments, or names a host function, has said exactly what to call.
+    if "<" not in request.wanted and all(one.is_kernel for one in candidates):
+        launchers = _launchers(declarations, candidates[0].full_name if name and candidates else "")
+    if found := _fit_launchers(launchers, declarations, request):
+        return found
+    if not candidates:
         raise BuildError(tr("There is no __global__ function here. Begin the kernel with `__global__ void`."))
-    launches = [wrapper for wrapper in wrappers if wrapper.name == LAUNCH]
-    if len({d.full_name for d in chosen}) > 1:
-        if not launches or request.block_is_chosen:
+    if len(_names(candidates)) > 1:
+        # Only a `launch` can run several kernels. If there is one, the error below says why it does not fit.
+        candidates = [one for one in launchers if one.name == LAUNCH]
+        if not candidates or request.block_is_chosen:
+            kernels = _names(_candidates(declarations, ""))
             raise Ambiguous(
                 tr(
                     "There are {count} __global__ functions here ({kernels}). "
@@ -279,28 +232,5 @@ def choose(declarations: Sequence[Declaration], request: Request) -> Entry:
                     parameters=request.signature[:-1],
                 )
             )
-        chosen = launches
-    try:
-        found = _best_overload(chosen, declarations, request)
-    except Misfit as reason:
-        signature = request.signature if chosen[0].is_kernel else f"{request.signature[:-1]}, cudaStream_t stream)"
-        raise BuildError(
-            tr(
-                "{name} does not fit {op} in {dtype}. {reason} These parameters would fit, under any names: "
-                "{signature}.",
-                name=chosen[0].name,
-                op=request.op.name,
-                dtype=request.dtype.name,
-                reason=reason,
-                signature=signature,
-            )
-        ) from None
-    unused = launches or [wrapper for wrapper in wrappers if any("*" in words for words in wrapper.parameters)]
-    if found.is_kernel and unused:
-        return dataclasses.replace(
-            found, passed_over=_why_not(unused[0], declarations, request), wrapper=unused[0].name
-        )
-    classes = [d for d in declarations if d.words[0] in ("struct", "class") and found.declaration.name in d.words]
-    if found.is_kernel and classes and not trimming.uses_torch(classes[0]):
-        return dataclasses.replace(found, passed_over=tr(_IN_A_CLASS), wrapper=classes[0].defined_name)
-    return found
+    found = _fit_overloads(candidates, declarations, request)
+    return _noting_unused_launcher(found, launchers, declarations, request) if found.is_kernel else found

@@ -20,8 +20,8 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 @dataclass(frozen=True)
 class Match:
-    roles: list[str]  # For each parameter.
-    guessed: list[int]  # The parameters whose names do not say, so that only their order decided.
+    roles: list[str]  # One for each parameter.
+    guessed: list[int]  # The positions of the parameters whose roles were decided only by their order.
 
 
 def _words(name: str) -> set[str]:
@@ -39,7 +39,7 @@ def by_position(roles: Sequence[str]) -> Match:
 
 
 def by_name(names: Sequence[str], roles: Sequence[str]) -> Match:
-    """A name counts if it is a role's own, or if it alone suggests that role and no other. The rest go in order."""
+    """Give each parameter the role that it is named after, or that its name alone suggests. The rest go in order."""
     found = {at: name for at, name in enumerate(names) if name in roles}
     open_roles = [role for role in roles if role not in found.values()]
     suggested = {

@@ -1,8 +1,9 @@
-"""CUDA source as text: inline its headers, drop its comments and fingerprint it."""
+"""CUDA source as text: its name, its lines, its headers and its fingerprint."""
 
 import collections
 import functools
 import hashlib
+import itertools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -12,18 +13,20 @@ from pathlib import Path
 from ...system import files
 from ...system.errors import InputError
 from ...system.language import tr
+from . import lexer
+from .lexer import Directive
+from .lexer import without_comments as without_comments
 
-LITERAL = r"""R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
-_COMMENT_OR_LITERAL = re.compile(rf"(?P<comment>//(?:\\\n|[^\n])*|/\*.*?\*/)|{LITERAL}", re.S)
-_TOKEN = re.compile(
-    rf"^[ \t]*\#(?:\\\n|[^\n])*|{LITERAL}|\w+|<<<|>>>|[-+&|<>:]{{2}}=?|[-+*/%&|^<>=!]=|->|\S", re.S | re.M
+# Recordings of format 1 are keyed by a hash of exactly these tokens, so this pattern cannot follow the lexer's.
+_HASHED_TOKEN = re.compile(
+    r"""^[ \t]*\#(?:\\\n|[^\n])*|R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
+    r"|\w+|<<<|>>>|[-+&|<>:]{2}=?|[-+*/%&|^<>=!]=|->|\S",
+    re.S | re.M,
 )
-_INCLUDE = re.compile(r'\s*#\s*include\s*(?:"(?P<quoted>[^"]+)"|<(?P<angled>[^>]+)>)')
-_CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)")
-_GUARDED = re.compile(r"\s*(?:#\s*pragma\s+once\s*)?#\s*(?:ifndef\s+|if\s*!\s*defined\W+)(\w+)\W*#\s*define\s+\1\b")
-_PRAGMA_ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
-_MOST_COPIES = 8  # Of one guarded header, each behind an #if of its own.
-# A folder with one of these is the system's or the toolkit's, and the compiler has its own.
+_PRAGMA_ONCE = Directive("pragma", "once")
+_MOST_COPIES = 8  # A guarded header is inlined at most this often, each time under a different #if.
+_DEEPEST_INCLUDE = 200  # As in GCC.
+# A folder with one of these belongs to the system or the toolkit. It is ignored, since the compiler has its own copy.
 _SYSTEM_HEADERS = ("stdio.h", "cuda_runtime.h", "cuda/std/version")
 LARGEST_MB = 1
 
@@ -32,21 +35,12 @@ def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:20]
 
 
-def without_comments(text: str) -> str:
-    """Every line keeps its number."""
-    return _COMMENT_OR_LITERAL.sub(lambda m: " " + "\n" * m[0].count("\n") if m["comment"] else m[0], text)
-
-
-def tokens(text: str) -> list[str]:
-    """A preprocessor line counts as one token."""
-    found = (match[0] for match in _TOKEN.finditer(text))
-    return [" ".join(token.split()) if token.lstrip().startswith("#") else token for token in found]
-
-
 @functools.lru_cache(maxsize=512)
 def fingerprint(code: str) -> str:
-    """The same for two sources that differ only in comments, layout and file names."""
-    return digest(*(token for token in tokens(code) if not token.startswith("#line")))
+    """A hash that is the same for two flattened sources that differ only in comments, layout and file names."""
+    found = (match[0] for match in _HASHED_TOKEN.finditer(code))
+    tokens = (" ".join(token.split()) if token.lstrip().startswith("#") else token for token in found)
+    return digest(*(token for token in tokens if not token.startswith("#line")))
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ class Source:
     name: str = "kernel.cu"
     folder: Path | None = None
     include_folders: tuple[Path, ...] = ()  # From -I.
-    is_part: bool = False  # A header or a further file of the author's. Messages name it, and not the main file.
+    is_part: bool = False  # True for the author's headers and further files. Messages give their names with a line.
 
     @classmethod
     def read(cls, path: Path, include_folders: Sequence[Path] = ()) -> "Source":
@@ -77,15 +71,16 @@ class Source:
 
     @property
     def mark(self) -> str:
-        """The name in #line marks. A part's is a path that no header of the system's has."""
+        """The name in #line directives. A part's name begins with /own/, which tells it from a system header."""
         return "/own/" + re.sub(r"[^\w./-]|\.\.", "_", self.name, flags=re.A) if self.is_part else self.label
 
     @functools.cached_property
     def lines(self) -> list[str]:
+        """The lines of the text, without comments."""
         return without_comments(files.tidy(self.text)).split("\n")
 
     def quoted(self, *numbers: int | None) -> str:
-        """These lines, set out to follow a message."""
+        """These lines with their numbers, indented to follow a message."""
         known = sorted({number for number in numbers if number and number <= len(self.lines)})
         prefix = f"{self.name}:" if self.is_part else ""
         return "".join(f"\n    {prefix}{number} | {self.lines[number - 1].strip()[:160]}" for number in known)
@@ -93,12 +88,12 @@ class Source:
     def flattened(self) -> str:
         """One text with the author's headers in place, and #line marks that keep the author's numbers.
 
-        So the cache key covers the headers, and no compiler ever sees the author's folder name.
+        This way the cache key covers the headers, and no compiler ever sees the author's folder name.
         """
         return _Flattener().flatten(self, set())
 
     def headers(self) -> list["Source"]:
-        """The author's own, however deeply they are included."""
+        """The author's own headers, including those that other headers include."""
         flattener = _Flattener()
         flattener.flatten(self, set())
         return [header for header in flattener.headers.values() if header.is_part]
@@ -121,28 +116,40 @@ class Line:
         )
 
 
+def _has_include_guard(source: Source) -> bool:
+    """Whether it opens with `#ifndef X` or `#if !defined(X)`, followed by `#define X`."""
+    directives = (lexer.directive(line) for line in source.lines if line.strip())
+    opening = itertools.islice((one for one in directives if one != _PRAGMA_ONCE), 2)
+    match [[one.name, *lexer.words_of(one.argument.replace("(", " ").replace(")", " "))] for one in opening]:
+        case [["ifndef", tested] | ["if", "!", "defined", tested], ["define", defined, *_]]:
+            return tested == defined
+    return False
+
+
 class _Flattener:
+    """Replaces each #include of an author's header with the header's text."""
+
     def __init__(self) -> None:
         self.headers: dict[Path, Source] = {}
-        self._open: set[Path] = set()
+        self._open: set[Path] = set()  # The headers that are being inlined, so that a cycle ends.
         self._copies: collections.Counter[Path] = collections.Counter()
         self._guarded: set[Path] = set()  # Headers whose #pragma once has become a macro.
 
     def flatten(self, source: Source, seen: set[Path], is_conditional: bool = False) -> str:
-        """`seen` has the headers that are certainly in place. One behind an #if counts only until its #endif."""
+        """`seen` has the headers that are certainly in place. One under an #if counts only until its #endif."""
         lines = [f'#line 1 "{source.mark}"']
-        scopes = [seen]
-        awaits_guard = bool(_GUARDED.match("\n".join(source.lines)))
+        scopes = [seen]  # The headers that are in place within each #if that is open.
+        awaits_guard = _has_include_guard(source)  # A guard's own #if is always true the first time.
         for number, line in enumerate(source.lines, 1):
-            if directive := _CONDITIONAL.match(line):
-                if directive[1] != "if" and len(scopes) > 1:
-                    scopes.pop()
-                if directive[1] != "endif":
-                    scopes.append(scopes[-1] if awaits_guard else set(scopes[-1]))
+            directive = lexer.directive(line)
+            if directive.name.startswith(("el", "endif")) and len(scopes) > 1:
+                scopes.pop()
+            if directive.name.startswith(("if", "el")):
+                scopes.append(scopes[-1] if awaits_guard else set(scopes[-1]))
                 awaits_guard = False
-            path = self._find(source, line)
+            path = self._find(source, directive.header)
             if path is None:
-                lines.append("" if _PRAGMA_ONCE.match(line) else line)
+                lines.append("" if directive == _PRAGMA_ONCE else line)
                 continue
             if path not in scopes[-1] and path not in self._open and self._copies[path] < _MOST_COPIES:
                 lines.append(self._included(path, scopes[-1], is_conditional or scopes[-1] is not seen))
@@ -151,8 +158,8 @@ class _Flattener:
 
     def _included(self, path: Path, seen: set[Path], is_conditional: bool) -> str:
         header = self.headers[path]
-        is_once = any(map(_PRAGMA_ONCE.match, header.lines))
-        if is_once or _GUARDED.match("\n".join(header.lines)):
+        is_once = _PRAGMA_ONCE in map(lexer.directive, header.lines)
+        if is_once or _has_include_guard(header):
             seen.add(path)
             self._copies[path] += 1
         if is_once and is_conditional:
@@ -163,15 +170,12 @@ class _Flattener:
         macro = f"BIF_INCLUDED_{digest(header.text)}"
         return f"#ifndef {macro}\n#define {macro}\n{text}\n#endif" if path in self._guarded else text
 
-    def _find(self, source: Source, line: str) -> Path | None:
-        """The header that this line includes, unless it is for the compiler to find."""
-        include = _INCLUDE.match(line)
-        if not include:
+    def _find(self, source: Source, header: str) -> Path | None:
+        """The path of a header, given as "x.h" or <x.h>, or None if it is for the compiler to find."""
+        if not header or len(self._open) >= _DEEPEST_INCLUDE:
             return None
-        written = include["quoted"] or include["angled"]
-        folders = (
-            (source.folder, *source.include_folders, files.KERNELS) if include["quoted"] else source.include_folders
-        )
+        written, is_quoted = header[1:-1], header.startswith('"')
+        folders = (source.folder, *source.include_folders, files.KERNELS) if is_quoted else source.include_folders
         folder = next((folder for folder in folders if folder and (folder / written).is_file()), None)
         if folder is None:
             return None

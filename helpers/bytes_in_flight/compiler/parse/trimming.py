@@ -1,133 +1,137 @@
 """Keep what one function needs of a file. Host code, torch's bindings and unused headers go, and no line moves."""
 
-import collections
+import fnmatch
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from .declarations import Declaration
+from . import lexer
+from .declarations import Declaration, Declarations
 
 MISSING = "bif: no header"  # The compiler's log says this of a header that it could not find.
-_TORCH_SCOPES, _TORCH_MACROS = "torch|at|c10|py|pybind11", "(?:TORCH|AT|C10|PYBIND11)_"
-_TORCH_HEADER = re.compile(r"(torch|ATen|c10|pybind11)/.*|Python\.h")
 LIBRARIES = "cublas|cudnn|curand|cufft|cusparse|cusolver|nccl"
+# The tables hold shell-style patterns, separated by spaces.
+_TORCH_HEADERS = "torch/* ATen/* c10/* pybind11/* Python.h"
+_LIBRARY_PREFIXES = " ".join(f"{library}*" for library in LIBRARIES.split("|"))
 # Other headers that are slow to compile, and the names that show that one is used.
-_HEAVY = {
-    r"thrust/.*": "thrust",
-    r"cub/.*": "cub|CUB_\\w+",
-    r"cooperative_groups.*": "cooperative_groups",
-    r"mma\.h": "wmma",
-    r"cuda_fp[468]\.h": r"__nv_\w*(fp[468]|e8m0)\w*",
-    rf"({LIBRARIES}).*": rf"(?i:{LIBRARIES})\w*",
-    r"iostream|iomanip|[fs]stream|vector|string|chrono|random|algorithm|numeric|functional|memory|map|thread": "std",
+_SLOW_HEADERS = {
+    "thrust/*": "thrust",
+    "cub/*": "cub CUB_*",
+    "cooperative_groups*": "cooperative_groups",
+    "mma.h": "wmma",
+    "cuda_fp[468].h": "__nv_*fp[468]* __nv_*e8m0*",
+    _LIBRARY_PREFIXES: f"{_LIBRARY_PREFIXES} {_LIBRARY_PREFIXES.upper()}",
+    "iostream iomanip [fs]stream vector string chrono random algorithm numeric functional memory map thread": "std",
 }
-# What people use without including it, because some other header has always brought it along.
-_IMPLIED = {
-    r"f?printf": ["cstdio"],
-    r"assert": ["cassert"],
-    r"(FLT|DBL)_\w+": ["cfloat"],
-    r"\w*bfloat16\w*": ["cuda_bf16.h"],
+# Headers that authors rely on without including them, because a dropped header brought them along.
+_IMPLIED_HEADERS = {
+    "cstdio": "printf fprintf",
+    "cassert": "assert",
+    "cfloat": "FLT_* DBL_*",
+    "cuda_bf16.h": "*bfloat16*",
 }
-_WITH_STD = ["algorithm", "cmath", "limits", "type_traits"]
-_INCLUDE = re.compile(r'\s*#\s*include\s*([<"]([^>"]+)[>"])')
-_LINE = re.compile(r'#line (\d+) (".*")')
+_IMPLIED_BY_STD = ["algorithm", "cmath", "limits", "type_traits"]
 
 
-def _mentions(words: Iterable[str], pattern: str) -> bool:
-    return any(map(re.compile(pattern).fullmatch, words))
+def _any_match(names: Collection[str], patterns: str) -> bool:
+    return any(fnmatch.filter(names, pattern) for pattern in patterns.split())
 
 
-def uses_torch(declaration: Declaration) -> bool:
-    text = " ".join(declaration.words)
-    return bool(re.search(rf"\b(?:{_TORCH_SCOPES}) ::|\bnamespace (?:{_TORCH_SCOPES})\b|\b{_TORCH_MACROS}", text))
+def _if_it_exists(include: str, header: str, number: int, file: str) -> str:
+    """An #include that only warns if its header is missing, since the trimmed source may well build without it."""
+    name = re.sub(r"[^\w./-]", "_", header[1:-1], flags=re.A)
+    return (
+        f"#if __has_include({header})\n#line {number} {file}\n{include}\n"
+        f'#else\n#warning "{MISSING} {name}"\n#endif\n#line {number + 1} {file}'
+    )
 
 
-def reached(declarations: Sequence[Declaration], roots: Iterable[Declaration]) -> list[Declaration]:
-    """The roots, and the functions that they name, directly or not."""
-    functions = collections.defaultdict(list)
-    for declaration in declarations:
-        functions[declaration.defined_name].append(declaration)
-    found = list(roots)
-    for declaration in found:
-        for word in set(declaration.words) - {declaration.defined_name}:
-            found += functions.pop(word, [])
-    return found
-
-
-def _is_optional(declaration: Declaration) -> bool:
-    """Kernels and host functions are kept only where needed. Types, variables and device functions cost little."""
-    if uses_torch(declaration):
-        return True
-    is_function = declaration.body or declaration.is_kernel
-    return bool(is_function) and not {"__device__", "constexpr"} & set(declaration.head)
-
-
-def _blank_unneeded(lines: list[str], declarations: Sequence[Declaration], kept: Sequence[Declaration]) -> None:
-    needed = {line for declaration in kept for line in range(declaration.lines[0], declaration.lines[1] + 1)}
-    kept_ids = set(map(id, kept))
-    in_directive = [False] * len(lines)
-    for at, line in enumerate(lines):
-        continued = at and in_directive[at - 1] and lines[at - 1].endswith("\\")
-        in_directive[at] = bool(continued or line.lstrip().startswith("#"))
-    following = [declaration.lines[0] for declaration in declarations[1:]] + [len(lines)]
-    for declaration, next_line in zip(declarations, following, strict=False):
-        first, last = declaration.lines
-        if id(declaration) in kept_ids or first in needed or last in needed:
-            continue
-        # A macro's arguments may run on past the line on which its expansion is placed.
-        text = " ".join(lines[at] for at in range(first, last + 1) if not in_directive[at])
-        unclosed = text.count("(") - text.count(")")
-        while unclosed > 0 and last + 1 < next_line and declaration.lines[0] == declaration.lines[1]:
-            last += 1
-            unclosed += lines[last].count("(") - lines[last].count(")")
-        if declaration.scope and lines[last].count("}") > lines[last].count("{") + (first != last):
-            continue  # The line closes a namespace too.
-        if "namespace" in lines[first] and declaration.scope:
-            continue
-        for at in range(first, last + 1):
-            if not in_directive[at] or re.match(r"\s*#\s*pragma\s+(unroll|omp)", lines[at]):
-                lines[at] = ""
-
-
-def _is_unused(header: str, kept: Sequence[Declaration], words: set[str]) -> bool:
-    if _TORCH_HEADER.fullmatch(header):
-        return not any(map(uses_torch, kept))
-    return any(re.fullmatch(heavy, header) and not _mentions(words, sign) for heavy, sign in _HEAVY.items())
-
-
-def with_headers(lines: Sequence[str], kept: Sequence[Declaration], also: Iterable[str] = ()) -> str:
-    """Drop the heavy headers that `kept` does not need, make the others optional, and add those that are implied."""
-    words = {*also, *(word for declaration in kept for word in declaration.words)}
-    added = [header for pattern, headers in _IMPLIED.items() if _mentions(words, pattern) for header in headers]
+def with_headers(lines: Sequence[str], kept: Collection[Declaration], also: Iterable[str] = ()) -> str:
+    """Drop the slow headers that `kept` does not need, make the others optional, and add those that are implied."""
+    names = {*also, *(word for one in kept for word in one.words if word.isidentifier())}
+    unused = [headers for headers, signs in _SLOW_HEADERS.items() if not _any_match(names, signs)]
+    if not any(one.uses_torch for one in kept):
+        unused.append(_TORCH_HEADERS)
+    added = [header for header, signs in _IMPLIED_HEADERS.items() if _any_match(names, signs)]
     result, number, file = [], 0, '""'
     for line in lines:
         number += 1
-        if mark := _LINE.fullmatch(line):
-            number, file = int(mark[1]) - 1, mark[2]
-        elif include := _INCLUDE.match(line):
-            if _is_unused(include[2], kept, words):
-                added += _WITH_STD if "std" in words else []
-                line = ""
-            else:
-                name = re.sub(r"[^\w./-]", "_", include[2], flags=re.A)
-                line = (
-                    f"#if __has_include({include[1]})\n#line {number} {file}\n{line}\n"
-                    f'#else\n#warning "{MISSING} {name}"\n#endif\n#line {number + 1} {file}'
-                )
+        directive = lexer.directive(line)
+        if directive.name == "line":
+            next_number, _, next_file = directive.argument.partition(" ")
+            if next_number.isdecimal():
+                number, file = int(next_number) - 1, next_file or file
+        elif directive.header and _any_match([directive.header[1:-1]], " ".join(unused)):
+            line = ""
+            if "std" in names:
+                added += _IMPLIED_BY_STD
+        elif directive.header:
+            line = _if_it_exists(line, directive.header, number, file)
         result.append(line)
     return "\n".join([*(f"#include <{header}>" for header in dict.fromkeys(added)), *result])
 
 
-def trimmed(code: str, declarations: Sequence[Declaration], entry: Declaration, also: Sequence[str] = ()) -> str:
-    """`also` are words that the call of `entry` adds, as template arguments."""
+def _directive_lines(lines: Sequence[str]) -> set[int]:
+    """The positions of the lines that belong to a directive. A loop's #pragma does not count: it goes with its loop."""
+    found = set()
+    for at, line in enumerate(lines):
+        name, argument = lexer.directive(line)
+        is_continuation = at - 1 in found and lines[at - 1].endswith("\\")
+        is_loop_pragma = name == "pragma" and argument.startswith(("unroll", "omp"))
+        if is_continuation or (name and not is_loop_pragma):
+            found.add(at)
+    return found
 
-    def is_rival(other: Declaration) -> bool:
-        """Another overload or instance of the kernel. Its specializations stay."""
-        is_twin = entry.is_kernel and other.name == entry.name and other is not entry
-        return is_twin and other.words[:3] != ("template", "<", ">")
 
-    offered = [declaration for declaration in declarations if not is_rival(declaration)]
-    roots = [d for d in offered if not _is_optional(d) or (d.name == entry.name and not uses_torch(d))]
-    kept = reached(offered, [entry, *roots])
-    lines = code.split("\n")
-    _blank_unneeded(lines, declarations, kept)
-    return with_headers(lines, kept, also)
+def _end_of_macro_call(lines: Sequence[str], first: int, limit: int) -> int:
+    """The last line of the macro call that begins on line `first`. Its whole expansion is placed on that line."""
+    last = first
+    depth = lines[first].count("(") - lines[first].count(")")
+    while depth > 0 and last + 1 < limit:
+        last += 1
+        depth += lines[last].count("(") - lines[last].count(")")
+    return last
+
+
+def _has_namespace_brace(lines: Sequence[str], first: int, last: int) -> bool:
+    """Whether a namespace opens on the first line of a declaration, or closes on its last."""
+    own_closers = lines[last].count("{") if first == last else lines[last].count("{") + 1
+    return "namespace" in lines[first] or lines[last].count("}") > own_closers
+
+
+def _blanked(lines: Sequence[str], declarations: Declarations, kept: Collection[Declaration]) -> list[str]:
+    """Empty the lines of each declaration that is not kept, unless it shares a line with something that must stay."""
+    needed = {at for one in kept for at in range(one.lines[0], one.lines[1] + 1)}
+    in_a_namespace = {one.lines for one in declarations if one.scope}
+    spans = list(dict.fromkeys(one.lines for one in declarations))
+    next_starts = [*(first for first, _ in spans[1:]), len(lines)]
+    unneeded: set[int] = set()
+    for span, next_start in zip(spans, next_starts, strict=False):
+        first, last = span
+        if first in needed or last in needed:
+            continue
+        if first == last:
+            last = _end_of_macro_call(lines, first, next_start)
+        if not (span in in_a_namespace and _has_namespace_brace(lines, first, last)):
+            unneeded.update(range(first, last + 1))
+    unneeded -= _directive_lines(lines)
+    return ["" if at in unneeded else line for at, line in enumerate(lines)]
+
+
+def _is_always_kept(declaration: Declaration) -> bool:
+    """Types, variables and device functions cost little. Kernels and host functions are kept only where needed."""
+    is_function = bool(declaration.body) or declaration.is_kernel
+    return not is_function or "__device__" in declaration.head or "constexpr" in declaration.head
+
+
+def trimmed(code: str, declarations: Declarations, entry: Declaration, also: Sequence[str] = ()) -> str:
+    """`code` with only what `entry` needs. `also` are the words that the call of `entry` adds as template arguments."""
+    rivals = set()
+    if entry.is_kernel:  # The kernel's other overloads and explicit instantiations go. Its specializations stay.
+        rivals = {one for one in declarations if one.name == entry.name and not one.is_specialization} - {entry}
+    offered = Declarations(one for one in declarations if one not in rivals)
+    roots = {
+        entry,
+        *(one for one in offered if not one.uses_torch and (_is_always_kept(one) or one.name == entry.name)),
+    }
+    kept = roots | offered.needed_by(roots)
+    return with_headers(_blanked(code.split("\n"), declarations, kept), kept, also)

@@ -1,16 +1,16 @@
-"""Slips of the keyboard that a compiler reports badly, or far from where they are."""
+"""Find the typos that a compiler reports badly, or far from where they are."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 
 from ...system.errors import BuildError
 from ...system.language import sentences, tr
-from .declarations import words_and_lines
+from . import lexer
+from .brackets import CLOSERS, PARTNERS
 from .source import Source
 
-_DIRECTIVES = "include|define|undef|if|ifdef|ifndef|elif|elifdef|elifndef|else|endif|pragma|error|warning|line"
-_PARTNERS = {"(": ")", "[": "]", "{": "}"}
+_DIRECTIVES = {"include", "define", "undef", "pragma", "error", "warning", "line"}
+_DIRECTIVES |= {"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"}
 _LOOK_ALIKES = {
     "“": '"',
     "”": '"',
@@ -26,40 +26,43 @@ _LOOK_ALIKES = {
 }
 
 
-def _tokens(source: Source) -> Iterator[tuple[str, int]]:
-    return ((word, line + 1) for word, line in words_and_lines("\n".join(source.lines)))
+def _tokens(source: Source) -> Iterator[lexer.Token]:
+    return lexer.tokens("\n".join(source.lines))
 
 
-def _odd_character(source: Source) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(source.lines, 1):
-        for character in re.findall(r"[^\x00-\x7f]", re.sub(r'"(?:\\.|[^"\\])*"', "", line)):
+def _odd_character(source: Source) -> tuple[int, str] | None:
+    """Find punctuation from a word processor or a Chinese keyboard. C++ allows other alphabets in names and strings."""
+    for line, text in enumerate(source.lines, 1):
+        for character in lexer.without_strings(text):
             meant = _LOOK_ALIKES.get(character) or unicodedata.normalize("NFKC", character)
-            if not character.isalnum() or meant.isascii():
-                name = unicodedata.name(character, "character").lower()
-                cause = tr(
-                    "line {line} has {character} ({name}, U+{code:04X}), which C++ does not know.",
-                    line=number,
-                    character=character,
-                    name=name,
-                    code=ord(character),
-                )
-                fix = tr("Type {meant}." if meant.isascii() else "Delete it.", meant=meant)
-                yield number, sentences(cause, tr("Type a plain space.") if meant.isspace() else fix)
-
-
-def _python_comment(source: Source) -> Iterator[tuple[int, str]]:
-    for token, line in _tokens(source):
-        starts_the_line = source.lines[line - 1].lstrip().startswith("#")
-        if token.startswith("#") and not (starts_the_line and re.match(rf"#\s*({_DIRECTIVES})\b|#$", token)):
-            yield (
-                line,
-                tr(
-                    "line {line} has a #, which begins a comment in Python but not in C++. Begin a comment with //.",
-                    line=line,
-                ),
+            if character.isascii() or (character.isalnum() and not meant.isascii()):
+                continue
+            cause = tr(
+                "line {line} has {character} ({name}, U+{code:04X}), which C++ does not know.",
+                line=line,
+                character=character,
+                name=unicodedata.name(character, "character").lower(),
+                code=ord(character),
             )
-        elif token == "`":
-            yield line, tr("line {line} has a `, as Markdown puts round code. Delete it.", line=line)
+            if meant.isspace():
+                return line, sentences(cause, tr("Type a plain space."))
+            return line, sentences(cause, tr("Type {meant}.", meant=meant) if meant.isascii() else tr("Delete it."))
+    return None
+
+
+def _python_or_markdown(source: Source) -> tuple[int, str] | None:
+    for token, line in _tokens(source):
+        if token == "`":
+            return line, tr("line {line} has a `, as Markdown puts round code. Delete it.", line=line)
+        if not token.startswith("#"):
+            continue
+        text = source.lines[line - 1]
+        if text.strip() != "#" and lexer.directive(text).name not in _DIRECTIVES:
+            return line, tr(
+                "line {line} has a #, which begins a comment in Python but not in C++. Begin a comment with //.",
+                line=line,
+            )
+    return None
 
 
 def _closes_nothing(bracket: str, line: int) -> tuple[int, str]:
@@ -75,50 +78,42 @@ def _never_closed(bracket: str, line: int) -> tuple[int, str]:
         "line {line} opens a {bracket} that is never closed. Add the missing {partner}.",
         line=line,
         bracket=bracket,
-        partner=_PARTNERS[bracket],
+        partner=PARTNERS[bracket],
     )
 
 
-def _unmatched_bracket(source: Source) -> Iterator[tuple[int, str]]:
-    def indent(line: int) -> int:
-        text = source.lines[line - 1].expandtabs(4)
-        return len(text) - len(text.lstrip())
+def _has_dead_branches(source: Source) -> bool:
+    directives = map(lexer.directive, source.lines)
+    return any(name.startswith("el") or (name == "if" and argument.startswith("0")) for name, argument in directives)
 
-    opened: list[tuple[str, int]] = []
-    suspect = None  # The first brace that is closed further left than it was opened.
+
+def _unmatched_bracket(source: Source) -> tuple[int, str] | None:
+    if _has_dead_branches(source):  # Each branch of an #if may open its own brace.
+        return None
+    indents = [len(text) - len(text.lstrip()) for text in (line.expandtabs(4) for line in source.lines)]
+    # A line that finishes a condition or a signature from the line above is indented further than its block.
+    is_continuation = [line.count(")") > line.count("(") for line in source.lines]
+    opened: list[lexer.Token] = []
+    suspect = None  # The line of the first { whose } is further left. That } was probably meant for an outer block.
     for token, line in _tokens(source):
-        if token in _PARTNERS:
-            opened.append((token, line))
-        elif token in _PARTNERS.values():
+        if token in PARTNERS:
+            opened.append(lexer.Token(token, line))
+        elif token in CLOSERS:
             if not opened:
-                yield _closes_nothing(token, line)
-                return
+                return _closes_nothing(token, line)
             opener, start = opened.pop()
-            if _PARTNERS[opener] != token:
-                if opener == "{":
-                    yield _closes_nothing(token, line)
-                else:
-                    yield _never_closed(opener, start)
-                return
-            if (
-                token == "}"
-                and suspect is None
-                and indent(line) < indent(start)
-                and source.lines[start - 1].count(")") <= source.lines[start - 1].count("(")
-            ):
-                suspect = start
-    if opened:
-        opener, start = opened[-1]
-        yield _never_closed(opener, suspect or start)
+            if PARTNERS[opener] != token:
+                return _closes_nothing(token, line) if opener == "{" else _never_closed(opener, start)
+            if token == "}" and indents[line - 1] < indents[start - 1] and not is_continuation[start - 1]:
+                suspect = suspect or start
+    return _never_closed(opened[-1].text, suspect or opened[-1].line) if opened else None
 
 
 def find(source: Source) -> BuildError | None:
-    """Ask this only of a source that has failed to build: each side of an #if may open its own brace."""
-    finders = [_odd_character, _python_comment]
-    if not any(re.match(r"\s*#\s*(else|elif|if\s+0)", line) for line in source.lines):
-        finders.append(_unmatched_bracket)
-    for finder in finders:
-        for line, text in finder(source):
-            heading = tr("{label} does not compile.", label=source.label)
-            return BuildError(f"{heading}\n{text}{source.quoted(line)}", line)
-    return None
+    """An error that names a typo, if there is one. Ask only after a build has failed: macros can make one harmless."""
+    found = _odd_character(source) or _python_or_markdown(source) or _unmatched_bracket(source)
+    if not found:
+        return None
+    line, text = found
+    heading = tr("{label} does not compile.", label=source.label)
+    return BuildError(f"{heading}\n{text}{source.quoted(line)}", line)
