@@ -17,12 +17,6 @@ from . import lexer
 from .lexer import Directive
 from .lexer import without_comments as without_comments
 
-# Recordings of format 1 are keyed by a hash of exactly these tokens, so this pattern cannot follow the lexer's.
-_HASHED_TOKEN = re.compile(
-    r"""^[ \t]*\#(?:\\\n|[^\n])*|R"(?P<fence>\w*)\(.*?\)(?P=fence)"|"(?:\\.|[^"\\\n])*"|'(?:\\.[^'\n]*|[^'\\\n])'"""
-    r"|\w+|<<<|>>>|[-+&|<>:]{2}=?|[-+*/%&|^<>=!]=|->|\S",
-    re.S | re.M,
-)
 _PRAGMA_ONCE = Directive("pragma", "once")
 _MOST_COPIES = 8  # A guarded header is inlined at most this often, each time under a different #if.
 _DEEPEST_INCLUDE = 200  # As in GCC.
@@ -38,9 +32,8 @@ def digest(*parts: object) -> str:
 @functools.lru_cache(maxsize=512)
 def fingerprint(code: str) -> str:
     """A hash that is the same for two flattened sources that differ only in comments, layout and file names."""
-    found = (match[0] for match in _HASHED_TOKEN.finditer(code))
-    tokens = (" ".join(token.split()) if token.lstrip().startswith("#") else token for token in found)
-    return digest(*(token for token in tokens if not token.startswith("#line")))
+    texts = (token.text for token in lexer.tokens(code) if not token.text.startswith("#line"))
+    return digest(*(" ".join(text.split()) if text.startswith("#") else text for text in texts))
 
 
 @dataclass(frozen=True)
