@@ -47,7 +47,8 @@ def find(course: CourseDirectory) -> Iterator[MisplacedFile]:
             students.append(upload.numbered)
         if found and any(submitted.joinpath(student, *found).exists() for student in students):
             continue
+        student = students[0] if students else None
         if found:
-            yield MisplacedFile(path, next(iter(students), None), found[0])
+            yield MisplacedFile(path, student, found[0])
         elif len(parts) < 3 or parts[1] not in assignments:
-            yield MisplacedFile(path, next(iter(students), None), None)
+            yield MisplacedFile(path, student, None)

@@ -75,6 +75,7 @@ def _continues(before: Piece, piece: Piece) -> bool:
 
 
 def cut(cells: Sequence[Any], released: Any, questions: Sequence[Question]) -> list[Piece]:
+    """What the student wrote, in order. Unchanged copies of read-only cells are left out."""
     by_id = {grade_id(cell): at for at, cell in enumerate(released.cells) if grade_id(cell)}
     by_jupyter_id = {cell.id: at for at, cell in enumerate(released.cells) if "id" in cell}
     given = {cell.source.strip("\n"): at for at, cell in enumerate(released.cells) if not is_solution(cell)}

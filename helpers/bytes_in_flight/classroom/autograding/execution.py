@@ -128,7 +128,7 @@ class ExecuteWithSeed(Execute):
     def _run_read_only(self, cell: Any, is_setup: bool) -> None:
         """Run a read-only cell in both processes. If one above the first answer fails, the machine is at fault."""
         theirs = self._student.run(cell.source)
-        self._student.tell("after_given_cell")
+        self._student.tell("after_read_only_cell")
         ran, _ = self._run_in_judge(cell.source, restore_names=True, share=True)
         if is_setup and _error(ran) and "raises-exception" not in cell.metadata.get("tags", []):
             raise MachineError(tr("A read-only cell of the assignment failed. {error}", error=_error(ran)))

@@ -71,7 +71,7 @@ class StudentSide:
         finally:
             self._names.update({name: value for name, value in theirs.items() if self._names[name] is shadowed[name]})
 
-    def after_given_cell(self) -> None:
+    def after_read_only_cell(self) -> None:
         self._intended |= self._new_names()
         self._note_shortage()
 

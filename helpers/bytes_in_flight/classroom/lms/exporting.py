@@ -94,7 +94,10 @@ def write(
     column: str,
     path: Path,
 ) -> MarksExport:
-    """`name` is the assignment's, and `column` its title in the service. `given` replaces the kept roster."""
+    """Write the marks of the assignment `name` to `path`.
+
+    `column` is the assignment's title in the service. With no roster `given`, the one that the course has kept is used.
+    """
     with Gradebook(course.db_url, course.course_id) as gradebook:
         assignments = {assignment.name: assignment for assignment in gradebook.assignments}
         if not assignments:
@@ -105,9 +108,7 @@ def write(
         if roster:
             roster.assign_to(name)
             senders.require_own_worksheet(roster, name, students, is_confirmed=False)
-            known = {
-                submission_id for student in students.students.values() for submission_id in student.submission_ids
-            }
+            known = students.submission_ids()
             for person in roster.people:  # Only a download shows for certain which assignment a number belongs to.
                 person.submission_ids &= known
         matches = matching.match(students, roster.people if roster else [], answers)

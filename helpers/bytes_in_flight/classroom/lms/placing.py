@@ -17,7 +17,7 @@ from ...system.errors import InputError
 from ...system.language import Listed, Message, Words, tr
 from .. import folders
 from ..people import matching, register, rosters, senders, uploads
-from ..people.person import MOODLE, Person
+from ..people.person import MOODLE, HandedIn, Person
 from ..people.uploads import Upload
 from ..releases import Releases
 from .downloads import DownloadedFile
@@ -72,9 +72,8 @@ def _write(file: DownloadedFile, target: Path, placement: Placement) -> None:
             )
             placement.unplaced.append((file, reason))
     except OSError as error:
-        placement.unplaced.append(
-            (file, Message("Cannot write {target}: {cause}.", target=target, cause=error.strerror))
-        )
+        reason = Message("Cannot write {target}: {cause}.", target=target, cause=error.strerror)
+        placement.unplaced.append((file, reason))
 
 
 def _write_versions(versions: list[DownloadedFile], target: Path, placement: Placement) -> None:
@@ -98,9 +97,7 @@ def _write_versions(versions: list[DownloadedFile], target: Path, placement: Pla
 class _Submissions:
     """The files of a download that can be placed."""
 
-    notebooks: list[tuple[DownloadedFile, Upload, str, str]] = field(
-        default_factory=list
-    )  # With the assignment and the name.
+    notebooks: list[tuple[DownloadedFile, Upload, HandedIn]] = field(default_factory=list)
     code: list[tuple[DownloadedFile, Upload]] = field(default_factory=list)
 
 
@@ -110,11 +107,10 @@ def _recognise(download: Iterable[DownloadedFile], releases: Releases, placement
         if file.problem:
             placement.unplaced.append((file, file.problem))
         elif not (upload := uploads.parse(file.parts)):
-            placement.unplaced.append(
-                (file, Message("Its name is neither Canvas's nor Moodle's, so it does not say whose it is."))
-            )
+            reason = Message("Its name is neither Canvas's nor Moodle's, so it does not say whose it is.")
+            placement.unplaced.append((file, reason))
         elif released := releases.identify(upload.name, file.data):
-            found.notebooks.append((file, upload, *released))
+            found.notebooks.append((file, upload, HandedIn(*released, file.data)))
         elif upload.name.endswith(_CODE):
             found.code.append((file, upload))
         else:
@@ -131,7 +127,7 @@ def _write_all(
 ) -> None:
     notebooks: dict[Path, list[DownloadedFile]] = {}
     folders_by_sender: dict[tuple[str, str], set[Path]] = {}
-    for file, upload, assignment, name in found.notebooks:
+    for file, upload, (assignment, name, _) in found.notebooks:
         if not (student := matches.students.get(people[upload])):
             placement.unplaced.append((file, matches.questions[people[upload]]))
             placement.lacks_a_worksheet |= upload.kind == MOODLE and not people[upload].is_on_roster
@@ -166,15 +162,14 @@ def place(
     if not releases.notebooks:
         raise InputError(tr("This course has released nothing yet. Run `nbgrader generate_assignment NAME` first."))
     found = _recognise(download, releases, placement)
-    counts = Counter(assignment for _, _, assignment, _ in found.notebooks)
+    counts = Counter(notebook.assignment for _, _, notebook in found.notebooks)
     main_assignment = max(counts, key=counts.__getitem__, default="")  # A few students hand in another week's notebook.
     roster = roster if main_assignment else None
     with register.opened(course) as students:
         if roster:
             roster.assign_to(main_assignment)
             senders.require_own_worksheet(roster, main_assignment, students, is_confirmed=True)
-        handed_in = ((upload, assignment, name, file.data) for file, upload, assignment, name in found.notebooks)
-        people = senders.of(handed_in, roster)
+        people = senders.of(((upload, notebook) for _, upload, notebook in found.notebooks), roster)
         everyone = dict.fromkeys([*(roster.people if roster else []), *people.values()])
         matches = matching.match(students, list(everyone), answers)
         placement.moves = matches.moves

@@ -83,11 +83,9 @@ class _StudentMatcher:
         self._people, self._answers, self._named_by_instructor = people, answers, _named_by_instructor(answers, people)
         self._matched: dict[str, list[Person]] = collections.defaultdict(list)
         self.found = Matches(answered=set(self._named_by_instructor))
-        known = {submission_id for student in self._students.values() for submission_id in student.submission_ids}
+        self._register, known = register, register.submission_ids()
         # Where some numbers are known already, the rest come from the same assignment in Moodle.
-        self._numbered_as_before = {
-            submission_id.assignment for one in people for submission_id in one.submission_ids & known
-        }
+        self._numbered_as_before = {one.assignment for person in people for one in person.submission_ids & known}
 
     def _is_someone_else(self, student_id: str, person: Person) -> bool:
         canvas_ids = {self._students[student_id].canvas_id, person.canvas_id} - {""}
@@ -130,15 +128,12 @@ class _StudentMatcher:
                 return False
             self._work.move(assignment, other, student_id)
             self.found.moves.append(Move(assignment, other, student_id))
-            submission_ids = {
-                submission_id
-                for submission_id in self._students[other].submission_ids
-                if submission_id.assignment == assignment
-            }
+            moved = self._students[other].submission_ids_in(assignment)
             for namesake in self._matched[other]:  # A namesake who shared that id keeps their own number.
-                submission_ids -= namesake.submission_ids if _are_distinct(person, namesake) else set()
-            self._students[other].submission_ids -= submission_ids
-            self._students[student_id].submission_ids |= submission_ids
+                if _are_distinct(person, namesake):
+                    moved -= namesake.submission_ids
+            self._students[other].submission_ids -= moved
+            self._students[student_id].submission_ids |= moved
         return True
 
     def _identify(self, person: Person, student_id: str) -> None:
@@ -186,19 +181,15 @@ class _StudentMatcher:
         A course from an earlier release recorded no numbers.
         """
         for assignment, name, data in person.notebooks:
-            submission_ids = {
-                one for one in person.submission_ids if one.assignment == assignment and one.kind == MOODLE
-            }
-            if not submission_ids or any(
-                submission_ids & student.submission_ids for student in self._students.values()
-            ):
+            numbers = {one for one in person.submission_ids_in(assignment) if one.kind == MOODLE}
+            if not numbers or numbers & self._register.submission_ids():
                 continue
             for student_id, student in self._students.items():
                 could_be = student.name_keys & person.name_keys or not student.name_keys
                 if could_be and assignment not in student.numbered_in():
                     path = self._work.folder(student_id, assignment) / name
                     if path.is_file() and path.read_bytes() == data:
-                        student.submission_ids |= submission_ids
+                        student.submission_ids |= numbers
                         break
 
     def by_answer(self, person: Person) -> None:
@@ -243,9 +234,8 @@ class _StudentMatcher:
     def by_name(self, person: Person) -> None:
         candidates = self._candidates(person)
         if person.doubt:
-            self._ask(
-                person, person.doubt, [one for one, s in self._students.items() if s.name_keys & person.name_keys]
-            )
+            namesakes = [one for one, student in self._students.items() if student.name_keys & person.name_keys]
+            self._ask(person, person.doubt, namesakes)
         elif not candidates:
             self._identify(person, self._new_id(person))
         elif len(candidates) == 1 and self._name_is_enough(person, self._students[candidates[0]]):
@@ -263,13 +253,8 @@ class _StudentMatcher:
 def match(register: Register, people: Sequence[Person], answers: InstructorAnswers) -> Matches:
     """Match the people, and save the register. Work under a second id moves to the first, with its marks."""
     matcher = _StudentMatcher(register, people, answers)
-    for step in (
-        matcher.recognise_files,
-        matcher.by_answer,
-        matcher.by_account,
-        matcher.by_submission_id,
-        matcher.by_name,
-    ):
+    steps = (matcher.recognise_files, matcher.by_answer, matcher.by_account, matcher.by_submission_id, matcher.by_name)
+    for step in steps:
         for person in people:
             if person not in matcher.found.students and person not in matcher.found.questions:
                 step(person)

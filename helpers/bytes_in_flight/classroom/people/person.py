@@ -22,6 +22,14 @@ class SubmissionId(NamedTuple):
     value: str
 
 
+class HandedIn(NamedTuple):
+    """A notebook in a download, and the released notebook that it is a copy of."""
+
+    assignment: str
+    released_name: str
+    data: bytes
+
+
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", name).casefold())
 
@@ -70,6 +78,9 @@ class Identity:
     def canvas_id(self) -> str:
         return next((one.partition(":")[2] for one in sorted(self.accounts) if one.startswith(f"{CANVAS}:")), "")
 
+    def submission_ids_in(self, assignment: str) -> set[SubmissionId]:
+        return {one for one in self.submission_ids if one.assignment == assignment}
+
     def numbered_in(self) -> set[str]:
         """The assignments for which Moodle's number is known."""
         return {submission_id.assignment for submission_id in self.submission_ids if submission_id.kind == MOODLE}
@@ -111,5 +122,5 @@ class Person(Identity):
     label: str = ""  # What messages and `--student` call them, such as "Li Wei_102".
     short_id: str = ""  # Their id as a new student, if nobody shares it.
     is_on_roster: bool = False
-    notebooks: list[tuple[str, str, bytes]] = field(default_factory=list)  # The assignment, file name and content.
+    notebooks: list[HandedIn] = field(default_factory=list)
     doubt: Words = ""  # Why only the instructor can say who this is.

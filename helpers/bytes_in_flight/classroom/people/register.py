@@ -116,6 +116,9 @@ class Register:
             if entry.first_name and entry.last_name:
                 student.name_keys.add(name_key(entry.first_name + entry.last_name))
 
+    def submission_ids(self) -> set[SubmissionId]:
+        return {one for student in self.students.values() for one in student.submission_ids}
+
     def _name(self, student_id: str) -> tuple[str, str]:
         student = self.students[student_id]
         return student.first, student.last or safe_name(student_id)

@@ -9,6 +9,7 @@ from .person import (
     CANVAS_ANONYMOUS,
     CANVAS_FILE,
     MOODLE,
+    HandedIn,
     Person,
     SubmissionId,
     canvas_account,
@@ -32,18 +33,18 @@ def _person(upload: Upload, blind_name: str) -> Person:
     return person
 
 
-def of(notebooks: Iterable[tuple[Upload, str, str, bytes]], roster: Roster | None) -> dict[Upload, Person]:
-    """The person who sent each upload. A notebook is given as its upload, assignment, released name and content."""
+def of(notebooks: Iterable[tuple[Upload, HandedIn]], roster: Roster | None) -> dict[Upload, Person]:
+    """The person who sent each upload."""
     people: dict[tuple[str, str], Person] = {}
     senders = {}
     blind_name = roster.word_for_participant if roster else BLIND_NAME
-    for upload, assignment, name, data in notebooks:
+    for upload, notebook in notebooks:
         person = senders[upload] = people.setdefault(upload.sender, _person(upload, blind_name))
-        person.notebooks.append((assignment, name, data))
+        person.notebooks.append(notebook)
         if upload.kind in (MOODLE, CANVAS_ANONYMOUS):
-            person.submission_ids.add(SubmissionId(assignment, upload.kind, upload.number))
+            person.submission_ids.add(SubmissionId(notebook.assignment, upload.kind, upload.number))
         if upload.file_number:  # It stays the same when Canvas reveals who handed the file in.
-            person.submission_ids.add(SubmissionId(assignment, CANVAS_FILE, upload.file_number))
+            person.submission_ids.add(SubmissionId(notebook.assignment, CANVAS_FILE, upload.file_number))
     return _join(senders, roster) if roster else senders
 
 
