@@ -27,12 +27,7 @@ class AnswerVerdict(Verdict, Shown):
     def document(self) -> Document:
         report = "" if self.report is None else repr(self.report)
         blocks = [self.headline, report, self.goals or "", *self.notes]
-        return Document(blocks, Tone.PASSED if self.passed else Tone.FAILED)
+        framed = Document(blocks, Tone.PASSED if self.passed else Tone.FAILED)
+        return framed if self.attempts is None else Document([framed, self.attempts.document()])
 
-    def __repr__(self) -> str:
-        text = Shown.__repr__(self)
-        return text if self.attempts is None else f"{text}\n\n{self.attempts!r}"
-
-    def _repr_html_(self) -> str:
-        page = Shown._repr_html_(self)
-        return page if self.attempts is None else page + self.attempts._repr_html_()
+    _repr_html_ = Shown._repr_html_
