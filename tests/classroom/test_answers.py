@@ -138,6 +138,7 @@ def test_a_written_answer_in_a_new_cell_below_the_placeholder(new_cell):
     [
         "void launch(const float* x,\n            float* out, int64_t n) {\n  softplus<<<n, 256>>>(x, out, n);\n}",
         "const int unused = 3;\n__device__ float g(float x)\n{\n  return x;\n}",
+        'const char* closer = "};";\nconst char last = \';\';\nconst char* lines = R"(one {\ntwo)";',
         "#define TWICE(x) \\\n  (x + x)\nfloat\nhost_side(float x) { return x; }",
     ],
 )
