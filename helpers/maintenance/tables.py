@@ -26,6 +26,12 @@ _HEADLINES = {
     "Elementwise ops at 1024²": ("elementwise ops", "1024², stream"),
     "Elementwise ops at 16384²": ("elementwise ops", "16384², stream"),
     "A transformer block's forward pass, against eager": ("in a model", "Transformer block, forward, against eager"),
+    "The same, against `torch.compile`": ("in a model", "Transformer block, forward, against compiled"),
+    "Its forward and backward, against eager": ("in a model", "Transformer block, forward and backward, against eager"),
+    "Its forward and backward, against `torch.compile`": (
+        "in a model",
+        "Transformer block, forward and backward, against compiled",
+    ),
 }
 
 
@@ -86,11 +92,11 @@ def _commands() -> str:
 def _tables() -> dict[str, str]:
     measured = races()
     names = [gpu.short_name for gpu, _ in measured]
-    targets = {}
-    for title, measure in summary.TABLES.items():
-        reached = [measure(cells) for _, cells in measured]
-        targets[title] = [[*case, *(one[case] for one in reached)] for case in reached[0]]
-    found = {(title, row[0]): row[2:] for title, rows in targets.items() for row in rows}
+    results = {}
+    for title, summarize in summary.TABLES.items():
+        by_gpu = [summarize(cells) for _, cells in measured]
+        results[title] = [[case, *(one[case] for one in by_gpu)] for case in by_gpu[0]]
+    found = {(title, row[0]): row[1:] for title, rows in results.items() for row in rows}
     machines = [[gpu.name, gpu.driver, gpu.torch, gpu.nvcc, gpu.date] for gpu, _ in measured]
     errors = [
         [name, row.group, row.points, f"{row.median:.1%}", f"{row.worst:.0%}"]
@@ -103,7 +109,7 @@ def _tables() -> dict[str, str]:
         for row in model_errors.speedups(name).itertuples()
     ]
     return {
-        **{title: _markdown(["Case", "Target", *names], rows) for title, rows in targets.items()},
+        **{title: _markdown(["Case", *names], rows) for title, rows in results.items()},
         "headline": _markdown(["Speed-up", *names], ([words, *found[case]] for words, case in _HEADLINES.items())),
         "machines": _markdown(["GPU", "Driver", "torch", "nvcc", "Date"], machines),
         "time errors": _markdown(["GPU", "Experiment", "Points", "Median error", "Worst"], errors),

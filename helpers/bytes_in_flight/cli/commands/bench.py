@@ -12,10 +12,7 @@ def run(options: Namespace) -> int:
 
     path = race.run(options.output)
     cells = summary.read(path)[1]
-    for title, targets in summary.TABLES.items():
-        print(f"\n{title.capitalize()}")
-        for (case, target), reached in targets(cells).items():
-            print(f"  {case:<58}{reached:>8}   target: {target}")
+    print(summary.RaceSummary(cells))
     if cells["liger"].isna().all():
         print("Liger-Kernel did not race. To add it: pip install liger-kernel")
     print(f"Wrote {path}")

@@ -1,11 +1,16 @@
-"""Turn the race's CSV files into ratios, and hold them against the project's targets."""
+"""Summarize the race's CSV files as speed-ups, for `bif bench` and for the manual's tables.
+
+A cell is one op, dtype, shape and mode. Its ratio is the fastest peer's time divided by the tuned kernel's.
+"""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean
 
 import pandas as pd
 
+from ...catalog.document import Document, Grid, Shown
 from ...catalog.registry import COURSE_OPS, DTYPES, FUSED_OPS, OPS, shape_name
 from ...catalog.results import Gpu
 from ...compiler.parse.source import Source
@@ -19,7 +24,8 @@ SIX_SHAPES = [(1024, 1024), (4096, 4096), (16384, 8192), (262144, 128), (1024, 1
 BROADCASTS = ("bias_add", "column_add", "chunk_add")
 BROADCAST_SHAPE, SMALL_STEP, LARGE_STEP, BLOCK_SHAPE = (8192, 4096), (1024, 1024), (8192, 8192), (4096, 1024)
 _LONG_ROW = 50257
-Targets = dict[tuple[str, str], str]  # (case, what it must reach) -> what it reached
+_PERCENT = "{:.1%}"
+Results = dict[str, str]  # Each case, and its figure as it is printed.
 
 
 def fingerprints() -> dict[str, str]:
@@ -76,69 +82,81 @@ def _mean(values: pd.Series, form: str = "{:.3f}×") -> str:
     return "not run" if values.dropna().empty else form.format(geometric_mean(values))
 
 
-def elementwise_targets(cells: pd.DataFrame) -> Targets:
-    plain, shapes = plain_cells(cells), by_shape(cells)
+def elementwise_results(cells: pd.DataFrame) -> Results:
+    plain = plain_cells(cells)
     stream = _where(plain, mode="stream")
-    top = _where(cells, shape=shape_name(LARGE), mode="stream")
-    fused, elu = top[top["op"].isin(FUSED_OPS)], _where(top, op="elu", dtype="f16")
+    large = _where(cells, shape=shape_name(LARGE), mode="stream")
+    fused, elu = large[large["op"].isin(FUSED_OPS)], _where(large, op="elu", dtype="f16")
     return {
-        ("1024², stream", "1.30×"): _mean(_where(stream, shape="1024×1024")["ratio"]),
-        ("4096², stream", "1.04×"): _mean(_where(stream, shape="4096×4096")["ratio"]),
-        ("16384², stream", "1.00×"): _mean(plain_cells(top)["ratio"]),
-        ("16384², stream, share of peak", "90% on the H100"): _mean(plain_cells(top)["of_peak"], "{:.1%}"),
-        ("Worst cell, stream", "0.98×"): _worst(stream["ratio"]),
-        ("Worst cell, chain", "0.98×"): _worst(_where(plain, mode="chain")["ratio"]),
-        ("Worst shape, single", "0.98×"): _worst(_where(shapes, mode="single")["ratio"]),
-        ("f16 elu at 16384², against torch", "1.5× on the H200"): _worst(elu["torch"] / elu["tuned"]),
-        ("f16 elu at 16384², against a copy", "none"): _worst(elu["copy"] / elu["tuned"]),
-        ("Worst fused op at 16384², against eager", "1.6×"): _worst(fused["torch"] / fused["tuned"]),
-        ("Worst fused op at 16384², against `torch.compile`", "0.98×"): _worst(fused["compile"] / fused["tuned"]),
-        ("Host cost of a call, worst op, against torch", "1.00×"): _worst(_where(cells, mode="host")["ratio"]),
+        "1024², stream": _mean(_where(stream, shape="1024×1024")["ratio"]),
+        "4096², stream": _mean(_where(stream, shape="4096×4096")["ratio"]),
+        "16384², stream": _mean(plain_cells(large)["ratio"]),
+        "16384², stream, share of peak": _mean(plain_cells(large)["of_peak"], _PERCENT),
+        "Worst cell, stream": _worst(stream["ratio"]),
+        "Worst cell, chain": _worst(_where(plain, mode="chain")["ratio"]),
+        "Worst shape, single": _worst(_where(by_shape(cells), mode="single")["ratio"]),
+        "f16 elu at 16384², against torch": _worst(elu["torch"] / elu["tuned"]),
+        "f16 elu at 16384², against a copy": _worst(elu["copy"] / elu["tuned"]),
+        "Worst fused op at 16384², against eager": _worst(fused["torch"] / fused["tuned"]),
+        "Worst fused op at 16384², against `torch.compile`": _worst(fused["compile"] / fused["tuned"]),
+        "Host cost of a call, worst op, against torch": _worst(_where(cells, mode="host")["ratio"]),
     }
 
 
-def shaped_targets(cells: pd.DataFrame) -> Targets:
+def shaped_results(cells: pd.DataFrame) -> Results:
     shaped = shaped_cells(cells)
     stream, single = _where(shaped, mode="stream"), _where(shaped, mode="single")
-    is_long = shaped["op"].isin(["softmax", "rms_norm"]) & (shaped["cols"] >= _LONG_ROW)
-    long, long_single = (_where(shaped[is_long], mode=mode) for mode in ("stream", "single"))
+    long_rows = shaped[shaped["op"].isin(["softmax", "rms_norm"]) & (shaped["cols"] >= _LONG_ROW)]
+    long_stream = _where(long_rows, mode="stream")
     large_sum = _where(stream, op="sum", dtype="f32", shape="16384×8192")
-    old = stream["best"] / stream["before_hopper"]
+    before_hopper = stream["best"] / stream["before_hopper"]
     return {
-        ("softmax and rms_norm on long rows, stream", "1.35×"): _mean(long["ratio"]),
-        ("The same, single", "1.35×"): _mean(long_single["ratio"]),
-        ("The same, stream, share of a copy", "none"): _mean(long["copy"] / long["tuned"], "{:.1%}"),
-        **{(f"{op}, stream", "1.05×"): _mean(_where(stream, op=op)["ratio"]) for op in SHAPED_OPS},
-        **{(f"{op}, single", "none"): _mean(_where(single, op=op)["ratio"]) for op in SHAPED_OPS},
-        ("Worst cell, stream", "0.95×"): _worst(stream["ratio"]),
-        ("Worst cell, single", "0.95×"): _worst(single["ratio"]),
-        ("f32 sum at 16384×8192, stream, share of peak", "91% on the H100"): _mean(large_sum["of_peak"], "{:.1%}"),
-        ("The path before Hopper, stream", "none"): _mean(old),
-        ("The path before Hopper, long rows", "none"): _mean(old[long.index]),
-        ("The path before Hopper, worst cell", "none"): _worst(old),
+        "softmax and rms_norm on long rows, stream": _mean(long_stream["ratio"]),
+        "The same, single": _mean(_where(long_rows, mode="single")["ratio"]),
+        "The same, stream, share of a copy": _mean(long_stream["copy"] / long_stream["tuned"], _PERCENT),
+        **{f"{op}, stream": _mean(_where(stream, op=op)["ratio"]) for op in SHAPED_OPS},
+        **{f"{op}, single": _mean(_where(single, op=op)["ratio"]) for op in SHAPED_OPS},
+        "Worst cell, stream": _worst(stream["ratio"]),
+        "Worst cell, single": _worst(single["ratio"]),
+        "f32 sum at 16384×8192, stream, share of peak": _mean(large_sum["of_peak"], _PERCENT),
+        "The path before Hopper, stream": _mean(before_hopper),
+        "The path before Hopper, long rows": _mean(before_hopper[long_stream.index]),
+        "The path before Hopper, worst cell": _worst(before_hopper),
     }
 
 
-def model_targets(cells: pd.DataFrame) -> Targets:
-    broadcasts = _where(_on_the_gpu(cells, BROADCASTS), mode="stream")
+def model_results(cells: pd.DataFrame) -> Results:
+    broadcasts = _on_the_gpu(cells, BROADCASTS)
+    stream = _where(broadcasts, mode="stream")
     small, large = (_where(cells, mode="train", shape=shape_name(shape)) for shape in (SMALL_STEP, LARGE_STEP))
-    reached = {(f"`{op}`, stream", "1.3×"): _mean(_where(broadcasts, op=op)["ratio"]) for op in BROADCASTS}
-    reached["The worst of those, single", "1.3×"] = _worst(
-        _where(_on_the_gpu(cells, BROADCASTS), mode="single")["ratio"]
-    )
-    reached["The worst of those, share of a copy", "none"] = _worst(broadcasts["copy"] / broadcasts["tuned"], "{:.1%}")
-    reached["Forward and backward at 1024², all 11 ops", "0.9×"] = _mean(small["ratio"])
-    reached["The worst of those", "0.9×"] = _worst(small["ratio"])
-    for op in FUSED_OPS:
-        target = "1.2×" if op == "add_relu" else "none"
-        reached[f"{op}, forward and backward at 8192²", target] = _mean(_where(large, op=op)["ratio"])
-    queued = _where(cells, op="add_relu", mode="train_gpu")
-    reached["add_relu at 8192², the GPU's time alone", "1.2×"] = _mean(queued["ratio"])
-    for mode, words in (("infer", "forward"), ("train", "forward and backward")):
+    results = {
+        **{f"`{op}`, stream": _mean(_where(stream, op=op)["ratio"]) for op in BROADCASTS},
+        "The worst of those, single": _worst(_where(broadcasts, mode="single")["ratio"]),
+        "The worst of those, share of a copy": _worst(stream["copy"] / stream["tuned"], _PERCENT),
+        "Forward and backward at 1024², all 11 ops": _mean(small["ratio"]),
+        "The worst of those": _worst(small["ratio"]),
+        **{f"{op}, forward and backward at 8192²": _mean(_where(large, op=op)["ratio"]) for op in FUSED_OPS},
+        "add_relu at 8192², the GPU's time alone": _mean(_where(cells, op="add_relu", mode="train_gpu")["ratio"]),
+    }
+    for mode, passes in (("infer", "forward"), ("train", "forward and backward")):
         block = _where(cells, op="block", mode=mode)
         for peer, name in (("torch", "eager"), ("compile", "compiled")):
-            reached[f"Transformer block, {words}, against {name}", "none"] = _mean(block[peer] / block["tuned"])
-    return reached
+            results[f"Transformer block, {passes}, against {name}"] = _mean(block[peer] / block["tuned"])
+    return results
 
 
-TABLES = {"elementwise ops": elementwise_targets, "shaped ops": shaped_targets, "in a model": model_targets}
+TABLES = {"elementwise ops": elementwise_results, "shaped ops": shaped_results, "in a model": model_results}
+
+
+@dataclass(repr=False)
+class RaceSummary(Shown):
+    """The tables that `bif bench` prints."""
+
+    cells: pd.DataFrame
+
+    def document(self) -> Document:
+        grids = (
+            Grid([title.capitalize(), "Result"], list(results(self.cells).items()), left_columns=[0])
+            for title, results in TABLES.items()
+        )
+        return Document([Document([grid]) for grid in grids])
