@@ -12,6 +12,7 @@ import numpy as np
 
 from bytes_in_flight.catalog.launch import Launch
 from bytes_in_flight.compiler.build import Build
+from bytes_in_flight.compiler.compiled import Compiled
 from bytes_in_flight.compiler.parse.source import Source
 from bytes_in_flight.compiler.program import PRELUDE
 from bytes_in_flight.devices.virtual.device import Device, Settings
@@ -226,9 +227,16 @@ in += 20 * i;
     return text
 
 
+@dataclass(frozen=True)
+class ForBothDevices(Compiled):
+    cubin: bytes = b""
+
+
 def compiled(batch):
     text = source_of(batch)
-    return Build(Source(text), PRELUDE + text).compiled()
+    build = Build(Source(text), PRELUDE + text)
+    code = build.compiled()
+    return ForBothDevices(code.source, code.ptx, code.log, cubin=build.cubin())
 
 
 def inputs():

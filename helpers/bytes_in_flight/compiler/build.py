@@ -92,8 +92,11 @@ class Build:
         ptx, log = (self._product(name).decode(errors="replace") for name in ("ptx", "log"))
         return Compiled(self.source, ptx, log)
 
+    def cubin(self) -> bytes:
+        return self._product("cubin")
+
     def machine_code(self) -> MachineCode:
-        return disassemble(self._product("cubin"))
+        return disassemble(self.cubin())
 
     def host_object(self) -> bytes:
         """The object file, ready to be linked to the CUDA runtime or to a stand-in for it."""
