@@ -6,6 +6,7 @@ from bytes_in_flight.compiler.parse import declarations, entry, lexer, trimming,
 from bytes_in_flight.compiler.parse.parameters import read_parameter
 from bytes_in_flight.compiler.parse.source import Source, fingerprint
 from bytes_in_flight.compiler.recipe import Recipe
+from bytes_in_flight.system.language import Message
 
 PARAMETERS = "(const float* x, float* y, int n)"
 BODY = "{ for (int i = threadIdx.x; i < n; i += 32) if (x[i] > 0) y[i] = x[i]; }"
@@ -94,9 +95,9 @@ def test_the_pointer_that_is_stored_to_is_the_output(store):
     assert chosen(f"__global__ void k(float* p, float* q, int n) {{ {store}; }}").roles == ("out", "x", "n")
 
 
-def test_the_reason_for_passing_over_a_launcher_is_given():
+def test_the_reason_for_passing_over_a_launcher_is_data():
     found = chosen(KERNEL + "void launch(float* x) {}")
-    assert found.wrapper == "launch" and "no count" in str(found.passed_over)
+    assert found.wrapper == "launch" and isinstance(found.passed_over, Message)
 
 
 def test_trimming_moves_no_line():

@@ -37,7 +37,7 @@ class Entry:
     alternatives: tuple[tuple[str, ...], ...] = ()  # Other roles that the parameters' names would allow.
     takes_host_arrays: bool = False
     wrapper: str = ""  # The name of the source's own launcher, if it has one that is not the entry.
-    passed_over: str = ""  # Why that launcher is not the entry.
+    passed_over: Phrase | str = ""  # Why that launcher is not the entry.
 
     @property
     def is_kernel(self) -> bool:
@@ -179,12 +179,12 @@ def _noting_unused_launcher(
     unused += [one for one in launchers if any("*" in words for words in one.parameters)]
     if unused:
         reason = _why_passed_over(unused[0], declarations, request)
-        return dataclasses.replace(kernel, wrapper=unused[0].name, passed_over=str(reason))
+        return dataclasses.replace(kernel, wrapper=unused[0].name, passed_over=reason)
     name = kernel.declaration.name
     classes = [one for one in declarations if one.words[0] in ("struct", "class") and name in one.words]
     if classes and not classes[0].uses_torch:
         reason = Message("It is a class. To have its launch checked, add a plain function that calls it.")
-        return dataclasses.replace(kernel, wrapper=classes[0].defined_name, passed_over=str(reason))
+        return dataclasses.replace(kernel, wrapper=classes[0].defined_name, passed_over=reason)
     return kernel
 
 
