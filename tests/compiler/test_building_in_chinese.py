@@ -48,10 +48,10 @@ def test_the_compilers_words_stay_and_the_advice_is_chinese():
 def test_a_change_of_language_changes_a_cached_kernels_words_and_not_its_identity(monkeypatch):
     source = "__global__ void k(const float* x, float* y, int n) {} void launch(float* x) {}"
     recipe = Recipe(source, "relu")
-    identity, reason = recipe.identity, recipe.entry.passed_over
+    identity, reason = recipe.identity, str(recipe.entry.passed_over)
     assert reason == "它没有表示长度的参数，而 relu 的尺寸是 n（按元素个数计）。"
     monkeypatch.setenv("BIF_LANGUAGE", "en")
-    assert recipe.entry.passed_over == "It takes no count, and relu has n, counted in elements."
+    assert str(recipe.entry.passed_over) == "It takes no count, and relu has n, counted in elements."
     assert recipe.identity == identity
 
 

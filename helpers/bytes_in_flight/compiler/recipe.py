@@ -120,12 +120,13 @@ class Recipe(Program):
     def body(self) -> str:
         return self.source.flattened()
 
+    def _fitted(self) -> tuple[Entry, str]:
+        with typos_explained(self.source):
+            return _fitted(self.body(), self.request)
+
     @property
     def entry(self) -> Entry:
-        with typos_explained(self.source):
-            found = _fitted(self.body(), self.request)[0]
-        # The reason for passing over `launch` is a sentence, and the cached one may be in another language.
-        return entry.choose(declarations.read(self.body()), self.request) if found.passed_over else found
+        return self._fitted()[0]
 
     @property
     def launches_itself(self) -> bool:
@@ -136,13 +137,11 @@ class Recipe(Program):
 
     def needed_text(self) -> str:
         """The source, less what its entry does not need."""
-        with typos_explained(self.source):
-            return _fitted(self.body(), self.request)[1]
+        return self._fitted()[1]
 
     def code(self) -> str:
         """The needed text, between the launcher and the lines that export its entry through that launcher."""
-        with typos_explained(self.source):
-            chosen, text = _fitted(self.body(), self.request)
+        chosen, text = self._fitted()
         scope = [name for name in chosen.declaration.scope if name]
         pointer = f"constexpr auto bif_entry = {chosen.address};"
         for name in reversed(scope):
