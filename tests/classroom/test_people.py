@@ -240,3 +240,8 @@ def test_a_file_that_is_no_roster_is_refused(tmp_path, rows, words):
 def test_a_workbook_is_refused_with_the_fix(tmp_path):
     with pytest.raises(InputError, match="Save the sheet as CSV"):
         rosters.read(lms.zipped(tmp_path / "class.xlsx", {"xl/workbook.xml": ""}))
+
+
+def test_a_worksheets_maximum_is_read_from_the_first_column_too(tmp_path):
+    rows = [["Maximum Grade", "Grade", "Full name", "Identifier"], ["20.00", "", "Jane Doe", "Participant 11"]]
+    assert rosters.read(lms.table(tmp_path / "reordered.csv", rows)).maximum == "20.00"

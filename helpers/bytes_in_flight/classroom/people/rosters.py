@@ -120,7 +120,7 @@ def _worksheet(roster: Roster, rows: Sequence[Row]) -> Roster | None:
         roster.grade_column = maximum - 1
     else:
         return None
-    roster.maximum = rows[0][maximum].strip() if maximum and rows else ""
+    roster.maximum = rows[0][maximum].strip() if maximum is not None and rows else ""
     email_column = _email_column(roster, rows)
     # Under blind marking there are neither names nor addresses, and the second column is the submission's status.
     name_column = 1 if email_column else None
