@@ -22,7 +22,7 @@ babel==2.18.0 charset-normalizer==3.4.9 ipykernel==6.17.1 ipython==7.34.0 ipywid
 lazy-loader==0.6 matplotlib==3.10.0 ml_dtypes==0.6.0 nbclient==0.10.4 nbformat==5.11.1 numpy==2.1.3 pandas==2.2.3
 notebook==6.5.7 platformdirs==4.13.6 psutil==5.9.5 setuptools==80.10.2 tqdm==4.67.3 traitlets==5.7.1
 """
-TOOLKIT = ["cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cuobjdump", "cuda-nvdisasm"]
+TOOLKIT = ["cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-nvdisasm"]
 # For each runtime: what comes from conda-forge, what comes from PyPI, and the version of the system's toolkit.
 RUNTIMES = {
     "cpu": ("gxx=13 pytorch=2.10.0=cpu_generic*", "", None),

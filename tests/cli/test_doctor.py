@@ -45,7 +45,7 @@ def test_doctor_reports_every_part_and_no_earlier_success_hides_a_broken_compile
         (driver, "cuda_version", (11, 4), "Update the driver"),
         (driver, "architecture", 30, "no longer knows sm_30"),
         (driver, "architecture", 990, "older than this GPU"),
-        (toolchain, "torch_versions", ("2.11.0+cpu", None), "pip install --force-reinstall torch"),
+        (toolchain, "torch_versions", ("2.11.0+cpu", None), "make lab TORCH=cuda"),
         (toolchain, "torch_versions", ("2.11.0", (11, 8)), "Set BIF_CUDA_HOME to a CUDA 11 toolkit"),
         (None, "TORCH_CUDA_ARCH_LIST", "3.5", "unset TORCH_CUDA_ARCH_LIST"),
         (None, "CXX", "absent", "Unset CXX"),
@@ -55,13 +55,19 @@ def test_doctor_gives_a_fix_for_each_mismatch(monkeypatch, capsys, owner, name, 
     toolchain.toolkit()
     for slow in ("build", "check"):
         monkeypatch.delitem(doctor.CHECKS, slow)
-    if name == "architecture":
+    if name == "architecture" or value == ("2.11.0+cpu", None):
         monkeypatch.setattr(driver, "gpu_count", lambda: 1)
     if owner:
         monkeypatch.setattr(owner, name, lambda *_: value)
     else:
         monkeypatch.setenv(name, value)
     assert command_line.main(["doctor"]) == 1 and fix in capsys.readouterr().out
+
+
+def test_with_no_gpu_a_cpu_only_torch_is_no_fault(monkeypatch):
+    monkeypatch.setattr(driver, "gpu_count", lambda: 0)
+    monkeypatch.setattr(toolchain, "torch_versions", lambda: ("2.13.0+cpu", None))
+    assert doctor.CHECKS["torch"]() == doctor.Diagnosis("2.13.0+cpu, CPU only, which is enough with no GPU")
 
 
 @pytest.mark.parametrize(("supported", "warns"), [((12, 4), True), ((13, 0), False), (None, False)])

@@ -111,7 +111,7 @@ def test_a_source_that_cannot_work_is_refused(source, cause, tmp_path, capsys):
 
 
 def test_only_what_is_missing_is_installed_and_only_once(service):
-    for tool in ("nvcc", "cuobjdump", "nvdisasm"):
+    for tool in ("nvcc", "nvdisasm"):
         script(service.tools / tool, "")
     service.run()
     service.run()
@@ -144,8 +144,8 @@ setup()"""
     assert (run := python("-c", program)).returncode == 0, run.stderr
 
 
-def test_headers_of_another_release_than_nvcc_are_mended(service):
-    for tool in ("nvcc", "cuobjdump", "nvdisasm"):
+def test_headers_of_another_release_than_nvcc_are_replaced(service):
+    for tool in ("nvcc", "nvdisasm"):
         script(service.tools / tool, "")
     service.versions |= {f"nvidia-{part}": "13.0.88" for part in ("cuda-nvcc", "cuda-cccl", "cuda-runtime", "nvvm")}
     service.versions["nvidia-cuda-crt"] = "13.4.92"

@@ -171,3 +171,21 @@ def test_with_no_gpu_a_cell_needs_no_cuda_build_of_torch(monkeypatch, capsys):
     monkeypatch.setattr(toolchain, "torch_versions", lambda: ("2.11.0+cpu", None))
     magic.run_cell("mine --op copy", "__global__ void k(const float* x, float* out, int n) {}", {})
     assert capsys.readouterr().out == "Compiled mine.\n"
+
+
+def test_with_a_cpu_only_torch_cuda_code_builds_and_loads_and_a_call_to_torchs_cuda_says_why_it_fails():
+    """Under a CUDA torch, the stand-ins are put in front of the real functions. So this needs a process of its own."""
+    source = """
+#include <ATen/cuda/CUDAContext.h>
+extern "C" void ask() {
+  try { at::cuda::getCurrentCUDAStream(); } catch (const std::exception& error) { puts(error.what()); }
+}"""
+    script = f"""
+import bytes_in_flight as bif
+from bytes_in_flight.system import toolchain
+toolchain.toolkit()
+toolchain.torch_versions = lambda: ("2.13.0+cpu", None)
+bif.Program({source!r}).build().ask()"""
+    for _ in ("built", "from the cache"):
+        run = python("-c", script)
+        assert run.stdout == "This call needs a GPU and a CUDA build of torch.\n", run.stderr

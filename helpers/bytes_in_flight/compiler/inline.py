@@ -15,7 +15,7 @@ from ..system import cache, resources, toolchain, workspace
 from ..system.child import Outcome
 from ..system.errors import MissingTool
 from ..system.language import tr
-from . import blame, tools, torch_builder
+from . import blame, cpu_torch, tools, torch_builder
 from .parse.source import digest, fingerprint
 
 _libraries: dict[str, ctypes.CDLL] = {}
@@ -46,7 +46,7 @@ class Job:
         return digest(fingerprint(self.cuda), fingerprint(self.cpp), self.nvcc_flags, versions)
 
     def run(self, folder: Path) -> tuple[Path, Outcome]:
-        """Where the library should be, and how its build ended."""
+        """Build in this folder. Return where the library should be, and how the build ended."""
         builder = torch_builder.prepare()
         if str(toolchain.torch_versions()[0]).startswith("2.8."):  # It adds a target of its own to ours.
             torch_builder.pin_architecture(self.arch)
@@ -89,6 +89,8 @@ def require_working(arch: int) -> None:
 
 
 def _built(job: Job, keep: Callable[[Path, str], None] | None = None) -> Path:
+    """The job's library, from the cache or from a new build, ready to be loaded."""
+
     def try_known_good() -> None:
         with workspace.scratch() as folder:
             _build_known_good(job.arch, folder)
@@ -101,7 +103,10 @@ def _built(job: Job, keep: Callable[[Path, str], None] | None = None) -> Path:
             keep(folder, outcome.log)
         return library
 
-    return cache.find_or_make(job.key, make)
+    library = cache.find_or_make(job.key, make)
+    if toolchain.torch_is_cpu_only():
+        cpu_torch.load_dependencies(library)
+    return library
 
 
 def _does_not_load(error: Exception) -> MissingTool:
@@ -114,7 +119,7 @@ def load_library(job: Job, keep: Callable[[Path, str], None]) -> ctypes.CDLL:
     """The job's shared library. After a new build, `keep` gets its folder and its log, to save what else it made."""
     if job.key not in _libraries:
         toolchain.require_load_inline()
-        torch_builder.import_module("torch")  # It loads the CUDA runtime that the library links to.
+        torch_builder.import_module("torch")  # It loads the libraries that this one links to.
         path = _built(job, keep)
         try:
             _libraries[job.key] = ctypes.CDLL(str(path))

@@ -1,9 +1,13 @@
-"""Fit torch's extension builder to this machine: its tools, its flags, and a watch over its compilers."""
+"""Configure torch's extension builder for this machine. No other module touches that builder's settings.
+
+Environment variables do most of it. `_override_attributes` has the settings for which torch offers no other way.
+"""
 
 import contextlib
 import importlib
 import logging
 import os
+import shlex
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,12 +19,12 @@ from typing import Any
 from ..system import child, resources, toolchain, workspace
 from ..system.errors import MissingTool
 from ..system.language import tr
+from . import cpu_torch
 
 # Enough for source that includes all of torch's headers, on a slow machine.
 _BUILD_SECONDS = 900
 _BUILD_MEMORY_MB = 12_000
 _preparing = threading.Lock()
-_originals: dict[str, Any] = {}
 _outcomes: ContextVar[list[child.Outcome] | None] = ContextVar("outcomes", default=None)
 
 # Importing cpp_extension with no GPU logs a warning, though building needs none.
@@ -50,21 +54,29 @@ def supervised() -> Iterator[list[child.Outcome]]:
         _outcomes.reset(token)
 
 
-def _run_ninja(original: Callable[..., None], build_directory: str, *arguments: Any, **options: Any) -> None:
-    if (outcomes := _outcomes.get()) is None:
-        original(build_directory, *arguments, **options)
-        return
+def _run_supervised(folder: Path) -> child.Outcome:
     command = [toolchain.require_program("ninja"), "-v"]
     if os.environ.get("MAX_JOBS", "").isdecimal():  # As torch does.
         command += ["-j", os.environ["MAX_JOBS"]]
-    outcome = child.run(command, Path(build_directory), _BUILD_SECONDS, _BUILD_MEMORY_MB)
+    outcome = child.run(command, folder, _BUILD_SECONDS, _BUILD_MEMORY_MB)
     if outcome.status:
         raise Failed(outcome)
-    outcomes.append(outcome)
+    return outcome
+
+
+def _run_ninja(original: Callable[..., None], build_directory: str, *arguments: Any, **options: Any) -> None:
+    """Take the place of torch's step that runs the compilers. torch loads the library as soon as this returns."""
+    if (outcomes := _outcomes.get()) is None:
+        original(build_directory, *arguments, **options)
+    else:
+        outcomes.append(_run_supervised(Path(build_directory)))
+    if toolchain.torch_is_cpu_only():
+        for library in Path(build_directory).glob("*.so"):
+            cpu_torch.load_dependencies(library)
 
 
 def import_module(name: str) -> Any:
-    """torch maps gigabytes of libraries, so its import is the first thing to fail under a memory limit."""
+    """Import a part of torch, or raise MissingTool. Its libraries are so large that a memory limit stops them first."""
     try:
         with resources.shortages_explained():
             return importlib.import_module(name)
@@ -81,6 +93,36 @@ def _put_first(variable: str, folder: Path) -> None:
     os.environ[variable] = os.pathsep.join([str(folder), *others])
 
 
+def _set_variables() -> None:
+    """Name the tools and their search paths in the environment, which torch and g++ read at each build."""
+    kit = toolchain.toolkit()
+    os.environ["CXX"] = toolchain.plain_host_compiler()  # torch's own choice, `c++`, may be another compiler or none.
+    # This is a shell command. The flags come last, so that they win over the -ccbin that torch makes from CC.
+    flags = " ".join([*os.environ.get("NVCC_APPEND_FLAGS", "").split(), *toolchain.machine_flags()])
+    os.environ["PYTORCH_NVCC"] = f"NVCC_APPEND_FLAGS={shlex.quote(flags)} {kit.nvcc}"
+    _put_first("PATH", workspace.alias_folder(Path(toolchain.require_program("ninja")), ["ninja"]))
+    if runtime := kit.runtime_folder():
+        _put_first("LIBRARY_PATH", runtime)
+    header = kit.find("include/cuda_runtime.h")
+    if header and header.parent.parent != kit.plain_home:  # conda keeps it where torch does not look.
+        _put_first("CPLUS_INCLUDE_PATH", header.parent)
+    if toolchain.torch_is_cpu_only():
+        _put_first("CPATH", toolchain.cpu_torch_headers())
+        _put_first("LIBRARY_PATH", cpu_torch.library_folder())
+
+
+def _override_attributes(builder: Any) -> None:
+    # torch reads the variable CUDA_HOME only at import, and a CPU-only torch never does.
+    builder.CUDA_HOME = str(toolchain.toolkit().plain_home)
+    # torch's own folder goes into the commands of ninja and nvcc, which break on a space, a comma or a dollar sign.
+    torch_folder = workspace.plain_link(toolchain.package_folder("torch")[0])
+    builder._TORCH_PATH = str(torch_folder)
+    builder.TORCH_LIB_PATH = str(torch_folder / "lib")
+    # torch runs ninja with no limits, leaves its compilers running after Ctrl-C, and drops the log of a good build.
+    if not isinstance(builder._run_ninja_build, partial):
+        builder._run_ninja_build = partial(_run_ninja, builder._run_ninja_build)
+
+
 def prepare() -> Any:
     """Point the builder at the toolchain that was found, and return it. A plain load_inline call then works too."""
     with _preparing:
@@ -89,28 +131,12 @@ def prepare() -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "CUDA initialization")  # The import looks for a card, needlessly.
             builder = import_module("torch.utils.cpp_extension")
-        kit = toolchain.toolkit()
-        _put_first("PATH", workspace.alias_folder(Path(toolchain.require_program("ninja")), ["ninja"]))
-        if runtime := kit.runtime_folder():
-            _put_first("LIBRARY_PATH", runtime)
-        header = kit.find("include/cuda_runtime.h")
-        if header and header.parent.parent != kit.plain_home:  # conda keeps it where torch does not look.
-            _put_first("CPLUS_INCLUDE_PATH", header.parent)
-        # torch reads these once, at import, and writes some of them into shell commands unquoted.
-        torch_folder = workspace.plain_link(toolchain.package_folder("torch")[0])
-        builder.CUDA_HOME = str(kit.plain_home)
-        builder._TORCH_PATH = str(torch_folder)
-        builder.TORCH_LIB_PATH = str(torch_folder / "lib")
-        builder.get_cxx_compiler = toolchain.plain_host_compiler  # Its own choice, `c++`, may be another or none.
-        builder.COMMON_NVCC_FLAGS = [
-            *_originals.setdefault("flags", builder.COMMON_NVCC_FLAGS),
-            *toolchain.machine_flags(),
-        ]
-        builder._run_ninja_build = partial(_run_ninja, _originals.setdefault("ninja", builder._run_ninja_build))
+        _set_variables()
+        _override_attributes(builder)
         return builder
 
 
 def pin_architecture(arch: int) -> None:
-    """For the builds in which torch chooses the target. Its own guess fails with no GPU, or follows a stale list."""
+    """Set the target of the builds that name none. torch's own guess fails with no GPU, or follows a stale list."""
     arch = toolchain.nearest_architecture(arch)
     os.environ["TORCH_CUDA_ARCH_LIST"] = f"{arch // 10}.{arch % 10}+PTX"

@@ -1,6 +1,5 @@
 """Whether the card in this machine can run what is built here. One that cannot is treated as no card at all."""
 
-import re
 import sys
 import warnings
 
@@ -54,7 +53,7 @@ def obstacle(device: int = 0) -> str | None:
 
 def _runs(target: str, arch: int) -> bool:
     """Machine code (sm_80) runs on later cards of its own generation, and PTX (compute_80) on all later ones."""
-    number = int(re.sub(r"\D", "", target))
+    number = toolchain.architecture_of(target)
     return number <= arch and (target.startswith("compute") or number // 10 == arch // 10)
 
 
@@ -67,7 +66,10 @@ def torch_obstacle(device: int = 0) -> str | None:
     """Why torch cannot run its own kernels on this card, in one line, or None if it can."""
     version, cuda = toolchain.torch_versions()
     if cuda is None:
-        return tr("There is a GPU, but this torch is not built for CUDA. Run `bif doctor`.")
+        return tr(
+            "There is a GPU, but this torch is not built for CUDA. Run `make lab TORCH=cuda`, or run "
+            "`pip uninstall torch` and install this package with its [cuda] extra."
+        )
     if too_old := driver.too_old_for(cuda[0]):
         return too_old
     with warnings.catch_warnings():

@@ -17,7 +17,7 @@ ATTRIBUTES = {
     "blocks_per_sm": 106,
     "clock_khz": 13,
 }
-_NO_CARD = (0, 34, 100)  # What cuInit says where all is well, of the toolkit's stub library, and with no device.
+_NOT_FAILURES = (0, 34, 100)  # From cuInit: success, the toolkit's stub library, no device.
 
 
 @functools.cache
@@ -67,7 +67,7 @@ def failure() -> str:
     """What to do if the driver is installed but does not start, or "" if that is not so."""
     library = _library()
     status = library.cuInit(0) if library is not None else 0
-    if status in _NO_CARD:
+    if status in _NOT_FAILURES:
         return ""
     return tr(
         "The NVIDIA driver does not start: {reason}. Check `nvidia-smi`, and reboot after an update.",

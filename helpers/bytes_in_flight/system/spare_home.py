@@ -1,4 +1,4 @@
-"""Jupyter does not start unless it can write under a home folder. Lend it one."""
+"""Give Jupyter a folder of its own where the home folder is missing or read-only, since it cannot start without."""
 
 import os
 from pathlib import Path

@@ -11,12 +11,13 @@ import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from . import files, resources, workspace
 from .errors import MissingTool
 from .language import later, listed, sentences, tr
 
-INSTALL_CUDA = later("On Linux, run `make setup`, or install this package with its [cuda] extra.")
+INSTALL_CUDA = later("On Linux, run `make lab`, or install this package with its [cuda] or [cpu] extra.")
 _ANSWER_SECONDS = 60
 
 
@@ -40,7 +41,7 @@ class Toolkit:
 
     @property
     def include_flags(self) -> list[str]:
-        """For the host compiler; nvcc knows these folders by itself."""
+        """The flags with which g++ finds CUDA's headers. nvcc finds them by itself."""
         header = self.find("include/cuda_fp16.h")
         if header is None or header.parent == Path("/usr/include"):
             return []
@@ -61,11 +62,22 @@ def package_folder(name: str) -> list[Path]:
 def torch_versions() -> tuple[str | None, tuple[int, int] | None]:
     """torch's version and the CUDA that it was built for. Reading them saves a slow import."""
     for folder in package_folder("torch"):
-        text = (folder / "version.py").read_text()
-        version = re.search(r"^__version__ = '(.+)'", text, re.M)
-        cuda = re.search(r"^cuda\b.*= '(\d+)\.(\d+)", text, re.M)
-        return version[1] if version else None, (int(cuda[1]), int(cuda[2])) if cuda else None
+        facts: dict[str, Any] = {}
+        exec((folder / "version.py").read_text(), facts)  # It holds only constants.
+        if not facts["cuda"]:
+            return facts["__version__"], None
+        major, minor = facts["cuda"].split(".")[:2]
+        return facts["__version__"], (int(major), int(minor))
     return None, None
+
+
+def torch_is_cpu_only() -> bool:
+    return torch_versions()[1] is None
+
+
+def cpu_torch_headers() -> Path:
+    """A folder of stand-ins for the CUDA headers that a CPU-only torch lacks or cannot compile."""
+    return workspace.plain_link(files.KERNELS / "compat") / "cpu_torch"
 
 
 def _candidates() -> Iterator[Path]:
@@ -82,7 +94,7 @@ def _candidates() -> Iterator[Path]:
 
 
 def ask(program: str | Path, *options: str) -> str:
-    """All that a tool prints for a question that takes it no time."""
+    """Run a quick command, such as `nvcc --version`, and return all that it prints."""
     try:
         with resources.shortages_explained():
             run = subprocess.run(
@@ -105,8 +117,8 @@ def _inspect(nvcc: Path) -> Toolkit | None:
     folder = nvcc.resolve().parent
     if not (folder / "nvcc.profile").exists():  # A wrapper script: let the real nvcc say where it lives.
         plan = ask(nvcc, "--dryrun", "-E", "x.cu")
-        if here := re.search(r"_HERE_=(.+)", plan):
-            folder = Path(here[1])
+        if here := plan.partition("_HERE_=")[2]:
+            folder = Path(here.splitlines()[0])
     return Toolkit(folder.parent, (int(release[1]), int(release[2])))
 
 
@@ -130,7 +142,7 @@ def toolkit() -> Toolkit:
         )
     if chosen := os.environ.get("BIF_CUDA_HOME"):
         raise MissingTool(
-            tr("This needs nvcc, and BIF_CUDA_HOME ({chosen}) has no bin/nvcc. Unset or mend it.", chosen=chosen)
+            tr("This needs nvcc, and BIF_CUDA_HOME ({chosen}) has no bin/nvcc. Unset or fix it.", chosen=chosen)
         )
     raise MissingTool(sentences(tr("This needs nvcc, the CUDA compiler, which is not installed."), tr(INSTALL_CUDA)))
 
@@ -141,7 +153,7 @@ def host_compiler() -> str:
         return found
     if chosen:
         raise MissingTool(
-            tr("This needs a C++ compiler, and CXX ({chosen}) is not one. Unset CXX or mend it.", chosen=chosen)
+            tr("This needs a C++ compiler, and CXX ({chosen}) is not one. Unset CXX or fix it.", chosen=chosen)
         )
     raise MissingTool(tr("This needs g++, which is not installed. On Debian or Ubuntu: sudo apt install g++"))
 
@@ -156,19 +168,28 @@ def version_of(compiler: str) -> str:
 
 
 def machine_flags() -> list[str]:
-    """What nvcc needs on this machine. They change no device code, so no kernel's fingerprint has them."""
-    return ["-ccbin", plain_host_compiler(), f"-I{workspace.plain_link(files.KERNELS / 'compat')}"]
+    """The flags that nvcc needs on this machine. They change no device code, so no kernel's fingerprint has them."""
+    flags = ["-ccbin", plain_host_compiler(), f"-I{workspace.plain_link(files.KERNELS / 'compat')}"]
+    if torch_is_cpu_only():
+        flags.append(f"-I{cpu_torch_headers()}")
+    return flags
 
 
 def nvcc_command() -> list[str]:
     return [toolkit().nvcc, *machine_flags()]
 
 
+def architecture_of(target: str) -> int:
+    """The number in a target's name: 90 for sm_90, sm_90a or compute_90."""
+    return int("".join(filter(str.isdigit, target)))
+
+
 @functools.cache
 def architectures() -> tuple[int, ...]:
+    """The architectures that this nvcc can compile for, oldest first."""
     said = ask(toolkit().nvcc, "--list-gpu-code")
-    if known := re.findall(r"sm_(\d+)", said):
-        return tuple(sorted(set(map(int, known))))
+    if known := {architecture_of(word) for word in said.split() if word.startswith("sm_")}:
+        return tuple(sorted(known))
     message = sentences(tr("This nvcc is too old or broken to list its targets."), tr(INSTALL_CUDA))
     raise MissingTool(resources.with_limits(message))
 
@@ -196,7 +217,7 @@ def target_flag(arch: int) -> str:
 
 
 def find_program(name: str) -> str | None:
-    """Look beside nvcc and this Python before PATH, which a notebook's kernel often lacks."""
+    """Find a tool beside this Python or nvcc, or else on PATH. A notebook's PATH often lacks those folders."""
     folders = [Path(sysconfig.get_path("scripts")), Path(sys.executable).parent]
     if name != "ninja":
         folders.append(toolkit().plain_home / "bin")
@@ -222,9 +243,7 @@ def require_load_inline() -> None:
     found, wanted = toolkit().version, torch_versions()[1]
     host_compiler()
     require_program("ninja")
-    if wanted is None:
-        raise MissingTool(tr("This needs a CUDA build of torch, and this one is CPU-only. Run `bif doctor`."))
-    if found[0] != wanted[0]:
+    if wanted and found[0] != wanted[0]:
         raise MissingTool(
             tr(
                 "This needs an nvcc for CUDA {wanted} to match torch, but found {major}.{minor}. "

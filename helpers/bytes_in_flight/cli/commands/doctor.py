@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import uuid
 from argparse import Namespace
 from collections.abc import Callable
@@ -27,7 +26,9 @@ __global__ void add_{tag}(const float* a, const float* b, float* out, int64_t n)
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
+    """The state of one part of the machine, and what to do about it if it is at fault."""
+
     text: str
     fix: str = ""
 
@@ -36,54 +37,55 @@ def _dotted(version: tuple[int, int]) -> str:
     return f"{version[0]}.{version[1]}"
 
 
-def _gpu() -> Finding:
+def _gpu() -> Diagnosis:
     if driver.gpu_count():
-        return Finding(f"{driver.gpu_name()} (sm_{driver.architecture()})")
+        return Diagnosis(f"{driver.gpu_name()} (sm_{driver.architecture()})")
     if driver.cuda_version() and os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return Finding(tr("hidden by CUDA_VISIBLE_DEVICES"), tr("Run `unset CUDA_VISIBLE_DEVICES`."))
+        return Diagnosis(tr("hidden by CUDA_VISIBLE_DEVICES"), tr("Run `unset CUDA_VISIBLE_DEVICES`."))
     if failure := driver.failure():
-        return Finding(tr("unknown"), failure)
-    return Finding(tr("none, and the course works without one"))
+        return Diagnosis(tr("unknown"), failure)
+    return Diagnosis(tr("none, and the course works without one"))
 
 
-def _driver() -> Finding:
+def _driver() -> Diagnosis:
     supported, wanted = driver.cuda_version(), toolchain.torch_versions()[1]
     if supported is None:
-        return Finding(tr("none"))
-    return Finding(
+        return Diagnosis(tr("none"))
+    return Diagnosis(
         tr("supports CUDA {version}", version=_dotted(supported)), driver.too_old_for(wanted[0]) if wanted else ""
     )
 
 
-def _torch() -> Finding:
+def _torch() -> Diagnosis:
     version, cuda = toolchain.torch_versions()
     if version is None:
-        return Finding(tr("not installed"), tr("Run `pip install torch`."))
+        return Diagnosis(tr("not installed"), tr("Run `pip install torch`."))
     if cuda:
-        return Finding(tr("{version}, for CUDA {cuda}", version=version, cuda=_dotted(cuda)))
-    fix = tr("To build kernels, run `pip install --force-reinstall torch`: PyPI's Linux build has CUDA.")
-    return Finding(tr("{version}, CPU only", version=version), fix if sys.platform == "linux" else "")
+        return Diagnosis(tr("{version}, for CUDA {cuda}", version=version, cuda=_dotted(cuda)))
+    if driver.gpu_count():
+        return Diagnosis(tr("{version}, CPU only", version=version), card.torch_obstacle() or "")
+    return Diagnosis(tr("{version}, CPU only, which is enough with no GPU", version=version))
 
 
-def _nvcc() -> Finding:
+def _nvcc() -> Diagnosis:
     kit, wanted, arch = toolchain.toolkit(), toolchain.torch_versions()[1], driver.architecture()
     text = tr("{version} in {folder}", version=_dotted(kit.version), folder=kit.home)
     if wanted and wanted[0] != kit.version[0]:
-        return Finding(
+        return Diagnosis(
             text, tr("torch is for CUDA {major}. Set BIF_CUDA_HOME to a CUDA {major} toolkit.", major=wanted[0])
         )
     if arch and (obstacle := card.obstacle()):
-        return Finding(text, obstacle)
+        return Diagnosis(text, obstacle)
     if arch and arch not in toolchain.architectures():
-        return Finding(
+        return Diagnosis(
             text,
             tr("It is older than this GPU (sm_{arch}). Delete .venv and run `make setup` for a newer one.", arch=arch),
         )
-    return Finding(text)
+    return Diagnosis(text)
 
 
 def _newest_gcc() -> int | None:
-    """The limit that nvcc's own header enforces."""
+    """The newest major version of g++ that nvcc accepts, as its own header states it."""
     try:
         header = toolchain.toolkit().find("include/crt/host_config.h")
     except MissingTool:
@@ -92,43 +94,44 @@ def _newest_gcc() -> int | None:
     return int(limit[1]) if limit else None
 
 
-def _host_compiler() -> Finding:
+def _host_compiler() -> Diagnosis:
     compiler = toolchain.host_compiler()
     version, newest = toolchain.ask(compiler, "-dumpversion").strip()[:40], _newest_gcc()
-    text, major = f"{compiler} {version}", int(re.match(r"\d*", version)[0] or 0)  # type: ignore[index]
+    text, first_number = f"{compiler} {version}", version.partition(".")[0]
+    major = int(first_number) if first_number.isdecimal() else 0
     if "clang" in toolchain.version_of(compiler):
-        return Finding(text, tr("The course is tested with g++ alone. On Linux, install it and set CXX=g++."))
+        return Diagnosis(text, tr("The course is tested with g++ alone. On Linux, install it and set CXX=g++."))
     if major < 11 or (newest and major > newest):
         need = tr("nvcc needs g++ 11 to {newest}." if newest else "nvcc needs g++ 11 or newer.", newest=newest)
-        return Finding(text, sentences(need, tr("Install g++-12 and set CXX=g++-12.")))
-    return Finding(text)
+        return Diagnosis(text, sentences(need, tr("Install g++-12 and set CXX=g++-12.")))
+    return Diagnosis(text)
 
 
-def _other_tools() -> Finding:
-    names = ("ninja", "cuobjdump", "nvdisasm")
+def _other_tools() -> Diagnosis:
+    names = ("ninja", "nvdisasm")
     for name in names:
         toolchain.require_program(name)
     toolchain.require_python_headers()
-    return Finding(", ".join([*names, "Python.h"]))
+    return Diagnosis(", ".join([*names, "Python.h"]))
 
 
-def _arch_list() -> Finding:
+def _arch_list() -> Diagnosis:
     listed, arch = os.environ.get("TORCH_CUDA_ARCH_LIST"), driver.architecture()
     if not listed:
-        return Finding(tr("detected"))
+        return Diagnosis(tr("detected"))
     versions = [int(major + minor) for major, minor in re.findall(r"(\d+)\.(\d)", listed)]
     stale = (arch and arch not in versions) or any(v not in toolchain.architectures() for v in versions)
     fix = tr("It is stale, and other projects will trip on it. Run `unset TORCH_CUDA_ARCH_LIST`.")
-    return Finding(tr("detected; TORCH_CUDA_ARCH_LIST={listed} is ignored", listed=listed), fix if stale else "")
+    return Diagnosis(tr("detected; TORCH_CUDA_ARCH_LIST={listed} is ignored", listed=listed), fix if stale else "")
 
 
-def _cache() -> Finding:
+def _cache() -> Diagnosis:
     limit = cache.limit_bytes() // 10**6
     with workspace.scratch() as folder:
         used, wanted = folder.parents[1], files.cache_folder()
     if wanted and used.is_relative_to(wanted):
-        return Finding(tr("{used}, up to {limit:,} MB", used=used, limit=limit))
-    return Finding(
+        return Diagnosis(tr("{used}, up to {limit:,} MB", used=used, limit=limit))
+    return Diagnosis(
         tr(
             "building in {used}, since {wanted} cannot be used; BIF_CACHE names another"
             if wanted
@@ -140,33 +143,33 @@ def _cache() -> Finding:
 
 
 def _new_kernel() -> Kernel:
-    """Under a new name each time, so that no earlier success can come from the cache."""
+    """A correct kernel with a new name each time, so that no earlier success can come from the cache."""
     return Kernel(_TRIAL.format(tag=uuid.uuid4().hex), "add", name="add")
 
 
-def _build() -> Finding:
+def _build() -> Diagnosis:
     _new_kernel().build()
-    return Finding(tr("a small kernel compiles and loads through load_inline"))
+    return Diagnosis(tr("a small kernel compiles and loads through load_inline"))
 
 
-def _check() -> Finding:
+def _check() -> Diagnosis:
     report = checker.check(_new_kernel())
     if not report.passed:
         fix = tr("The machine or the installation is at fault: reinstall the course and its compilers.")
-        return Finding(tr("a right kernel does not pass"), sentences(fix, repr(report)))
-    return Finding(tr("a small kernel passes ({places})", places=", ".join(report.ran_on)))
+        return Diagnosis(tr("a right kernel does not pass"), sentences(fix, repr(report)))
+    return Diagnosis(tr("a small kernel passes ({places})", places=", ".join(report.ran_on)))
 
 
-def _mode() -> Finding:
+def _mode() -> Diagnosis:
     source = backend.choose()
     if isinstance(source, backend.Live):
-        return Finding(tr("live"))
-    return Finding(
+        return Diagnosis(tr("live"))
+    return Diagnosis(
         tr("replay ({source})", source=shown_source(source.label)), source.reason if driver.gpu_count() else ""
     )
 
 
-CHECKS: dict[str, Callable[[], Finding]] = {
+CHECKS: dict[str, Callable[[], Diagnosis]] = {
     "GPU": _gpu,
     later("driver"): _driver,
     "torch": _torch,
@@ -185,13 +188,13 @@ def run(options: Namespace) -> int:
     fixes: dict[str, str] = {}
     for name, check in CHECKS.items():
         try:
-            finding = check()
+            diagnosis = check()
         except (CourseError, OSError) as error:
-            finding = Finding(tr("not ready"), str(error))
+            diagnosis = Diagnosis(tr("not ready"), str(error))
         title = translated(name)
-        print(title + " " * (14 - wcswidth(title)), finding.text, flush=True)
-        if finding.fix:
-            first = fixes.setdefault(finding.fix, title)
-            fix = tr("fix: {fix}", fix=finding.fix) if first == title else tr("fix: as for {first}", first=first)
+        print(title + " " * (14 - wcswidth(title)), diagnosis.text, flush=True)
+        if diagnosis.fix:
+            first = fixes.setdefault(diagnosis.fix, title)
+            fix = tr("fix: {fix}", fix=diagnosis.fix) if first == title else tr("fix: as for {first}", first=first)
             print(" " * 14, fix, flush=True)
     return 1 if fixes else 0

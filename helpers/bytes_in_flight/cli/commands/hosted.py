@@ -66,13 +66,13 @@ def first_cell(source: str) -> str:
 def _note() -> str:
     return "> " + tr(
         "**On Colab or Kaggle**, run the first cell again in each new session. For a GPU, choose a T4. Without one, "
-        "`%%cuda` says that a kernel was not built, but you can still check it and profile it. Where a lesson asks "
+        "kernels run on the virtual GPU, and timings are replayed from a recording. Where a lesson asks "
         "for a terminal, use a new cell and start the command with `!`."
     )
 
 
 def _unlinked(text: str) -> str:
-    """These services open one notebook at a time, and a link to its neighbour leads nowhere."""
+    """Turn links to other lessons into file names, because these services open one notebook at a time."""
     return _LINK.sub(lambda link: f"{link[1]} (`{link[2]}.ipynb`)", text)
 
 

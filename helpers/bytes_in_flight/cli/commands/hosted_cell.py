@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +17,7 @@ _KEPT = ("torch", "ipython", "ipywidgets", "numpy", "pandas", "matplotlib")  # A
 _NOT_FOR_LESSONS = ("nbclient", "nbformat")  # Only commands use these, so an old one does a lesson no harm.
 _UPLOADS = {".": "", "/content": "", "/content/drive/MyDrive": "", "/kaggle/input": "**/"}
 _SYSTEM_TOOLKIT = "/usr/local/cuda/bin"
-_OFFLINE = "name resolution|resolve host|NewConnectionError|Failed to connect|unreachable|timed out"
+_OFFLINE = ("name resolution", "resolve host", "NewConnectionError", "Failed to connect", "unreachable", "timed out")
 
 
 class SetupError(Exception):
@@ -48,7 +47,7 @@ def _pip(say: dict[str, str], *arguments: str) -> None:
         )
     importlib.invalidate_caches()
     if run.returncode:
-        cause = say["offline" if re.search(_OFFLINE, run.stderr) else "failed"]
+        cause = say["offline" if any(sign in run.stderr for sign in _OFFLINE) else "failed"]
         raise SetupError(f"{cause}\n\n{run.stderr.strip()[-1500:]}")
 
 
@@ -76,10 +75,11 @@ def _release(part: str) -> str:
 
 
 def _missing_compilers() -> list[str]:
-    """PyPI has an nvcc only from CUDA 13 on. The course prefers it to the system's, so it must be whole."""
+    """The compiler's packages to install. The course prefers PyPI's nvcc to the system's, so that must be complete."""
     folders = os.pathsep.join([os.environ.get("PATH", ""), _SYSTEM_TOOLKIT])
-    tools = [f"cuda-{tool}" for tool in ("cuobjdump", "nvdisasm") if not shutil.which(tool, path=folders)]
-    missing = [f"nvidia-{tool}==13.*" for tool in tools if not _release(tool)]
+    missing = []
+    if not shutil.which("nvdisasm", path=folders) and not _release("cuda-nvdisasm"):
+        missing.append("nvidia-cuda-nvdisasm==13.*")
     if _release("cuda-nvcc") or not shutil.which("nvcc", path=folders):
         release = _release("cuda-nvcc") or _release("cuda-runtime") or "13.0"
         parts = [part for part in ("cuda-nvcc", "cuda-cccl", "cuda-runtime") if not _release(part)]

@@ -20,7 +20,7 @@ def is_url(source: str) -> bool:
 
 def url(source: str) -> str:
     """The URL as pip takes it. No message quotes it, since it may hold a secret."""
-    if re.match(r"git@|(git\+)?ssh:", source):
+    if source.startswith(("git@", "ssh:", "git+ssh:")):
         raise InputError(tr("A hosted machine has no SSH key. Give the repository's https:// URL."))
     if not source.isprintable() or " " in source:
         raise InputError(tr("The URL has a space or a control character. Give the URL alone, with %20 for a space."))
@@ -29,7 +29,8 @@ def url(source: str) -> str:
         parts = urlsplit(source)
     except ValueError:
         raise malformed from None
-    if "@" in parts.netloc or any(re.search("(?i)token|password|secret", key) for key, _ in parse_qsl(parts.query)):
+    keys = " ".join(key.lower() for key, _ in parse_qsl(parts.query))
+    if "@" in parts.netloc or any(word in keys for word in ("token", "password", "secret")):
         raise InputError(
             tr(
                 "The URL holds a user name, password or token, which every lesson would publish. "

@@ -87,7 +87,7 @@ def _hand_out(original: Path, folder: Path, language: str, handed_out: dict[str,
 
 
 def copy_lessons(folder: Path, originals: list[Path], language: str = ENGLISH) -> list[str]:
-    """Returns what the learner should be told. If there is nothing to copy, nothing is written."""
+    """Copy or update the lessons, and return what to tell the learner. With nothing to copy, it writes nothing."""
     if folder.exists() and not folder.is_dir():
         raise InputError(tr("{folder} is a file. Give a folder for the lessons.", folder=folder))
     before = _handed_out(folder)
