@@ -3,6 +3,10 @@
 BASE_PYTHON ?= python3
 # The tested versions. `make setup PINS=` takes the newest instead.
 PINS ?= constraints.txt
+# The build of torch that `make lab` installs: cuda where there is an NVIDIA driver, and else cpu, which is far smaller.
+# `make lab TORCH=cuda` chooses it by hand. Every other target installs the CUDA build.
+TORCH := $(shell "$(BASE_PYTHON)" -c "import ctypes; ctypes.CDLL('libcuda.so.1')" 2>/dev/null && echo cuda || echo cpu)
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 # Test processes. Each holds a copy of torch, so more than a few gain little.
 JOBS ?= 2
 
@@ -12,17 +16,21 @@ READY :=
 READY_TO_LEARN :=
 else
 PYTHON := .venv/bin/python
-READY := .venv/ready-$(if $(PINS),$(notdir $(PINS)),newest)
-READY_TO_LEARN := $(READY:.venv/ready-%=.venv/learner-%)
+VERSIONS := $(if $(PINS),$(notdir $(PINS)),newest)
+READY := .venv/ready-$(VERSIONS)
+READY_TO_LEARN := .venv/learner-$(TORCH)-$(VERSIONS)
 endif
+ifeq ($(filter cpu cuda,$(TORCH)),)
+$(error TORCH must be cpu or cuda)
+endif
+# `make lab` installs no bytecode, so Python must keep what it compiles, even where the shell says not to.
+unexport PYTHONDONTWRITEBYTECODE
 BIF := "$(PYTHON)" -m bytes_in_flight
 PYTEST := "$(PYTHON)" -m pytest
 # Tests leave your own recordings and passed exercises alone.
 OWN_DATA := XDG_DATA_HOME="$(CURDIR)/build/test-data"
-# They start Python hundreds of times, so it keeps its bytecode even where the shell says not to.
-NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_LANGUAGE= BIF_PROGRESS=0 PYTHONDONTWRITEBYTECODE= $(OWN_DATA)
+NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_LANGUAGE= BIF_PROGRESS=0 $(OWN_DATA)
 
-ALL_EXTRAS := cuda,classroom,site,test
 QUICK := quick or not (compiles or notebooks or browser or gpu)
 NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/course/nbval.cfg
 # `make test-notebooks LESSON=04` tests that lesson alone, in both languages.
@@ -35,21 +43,25 @@ lab: $(READY_TO_LEARN)
 
 setup: $(READY)
 
-# Installs the package into .venv with the extras that it is given.
+# Installs the package into .venv with the extras that it is given. A stamp file then records what .venv is ready for.
 define install
 	@PYTHONPATH=helpers "$(BASE_PYTHON)" -m maintenance.preflight constraints.txt
 	@test -x .venv/bin/pip || "$(BASE_PYTHON)" -m venv .venv
-	@echo "Installing into .venv. The first time, this downloads about 3 GB."
-	$(PYTHON) -m pip install --disable-pip-version-check $(if $(PINS),--constraint $(PINS),--upgrade --upgrade-strategy eager) \
-		--editable '.[$(1)]'
-	@rm -f .venv/ready-* .venv/learner-* && touch $(READY_TO_LEARN) $@
+	@rm -f .venv/ready-* .venv/learner-*
+	@PYTHONPATH=helpers $(PYTHON) -m maintenance.install $(1) --pins "$(PINS)" --cpu-index "$(CPU_INDEX)"
 endef
 
-.venv/learner-%: pyproject.toml $(PINS)
+.venv/learner-cpu-%: pyproject.toml $(PINS)
+	$(call install,cpu)
+	@touch $@
+
+.venv/learner-cuda-%: pyproject.toml $(PINS)
 	$(call install,cuda)
+	@touch $@ .venv/learner-cpu-$*
 
 .venv/ready-%: pyproject.toml $(PINS)
-	$(call install,$(ALL_EXTRAS))
+	$(call install,cuda classroom site test)
+	@touch $@ .venv/learner-cpu-$* .venv/learner-cuda-$*
 
 lint: setup
 	"$(PYTHON)" -m ruff check .
@@ -95,7 +107,8 @@ outputs: setup
 site: setup
 	"$(PYTHON)" -m maintenance.site
 
+# soupsieve and networkx stay unpinned: their newest releases refuse some Pythons that the course accepts.
 pins:
 	$(MAKE) setup PINS=
 	{ echo "# The versions that \`make test\` passed with, on Linux and Python 3.11. \`make pins\` writes this file."; \
-	  $(PYTHON) -m pip freeze --exclude-editable; } > constraints.txt
+	  $(PYTHON) -m pip freeze --exclude-editable --exclude soupsieve --exclude networkx; } > constraints.txt
