@@ -11,10 +11,9 @@ from bytes_in_flight.catalog.cards import CARDS
 from bytes_in_flight.catalog.registry import OPS
 from bytes_in_flight.cli import command_line
 from bytes_in_flight.ops.race import summary
-from bytes_in_flight.speed.estimate.measures import MEASURES
 from bytes_in_flight.system import files
 
-from . import calibration, model_errors
+from . import calibration, model_errors, profiler_tables
 
 DOCS = files.ROOT / "docs"
 RECORDED = ("H100", "H200")
@@ -75,11 +74,6 @@ def _usage(argument: argparse.Action) -> str:
     return {"?": f"[{words}]", "*": f"[{words} ...]"}.get(str(argument.nargs), words)
 
 
-def _goals() -> str:
-    rows = ([f"`{name}`", one.goal.format(re.sub(r"\{.*\}", "*N*", one.style))] for name, one in MEASURES.items())
-    return _markdown(["Goal", "Meaning"], rows)
-
-
 def _commands() -> str:
     (commands,) = (one for one in command_line._parser()._actions if isinstance(one, argparse._SubParsersAction))
     rows = []
@@ -117,7 +111,7 @@ def _tables() -> dict[str, str]:
         **_calibration_tables(),
         "ops": _ops(),
         "commands": _commands(),
-        "goals": _goals(),
+        **{title: _markdown(*table) for title, table in profiler_tables.tables().items()},
     }
 
 

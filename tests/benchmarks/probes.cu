@@ -2,11 +2,11 @@
 #include <cstdint>
 #include <cstdio>
 
-constexpr int LAPS = 2048;
+constexpr int ITERATIONS = 2048;
 __device__ float measured;
 __device__ unsigned sink;
 
-enum Step { L1, L2, SHARED, SHUFFLE, BARRIER, SPECIAL, DOUBLE, ATOMIC };
+enum Step { L1, L2, SHARED, SHUFFLE, BARRIER, SPECIAL, ATOMIC };
 
 // The cycles of one step, where each waits for the last. `ring` holds each line's successor.
 template <Step STEP>
@@ -16,10 +16,9 @@ __global__ void chain(unsigned* ring, int warm_up) {
   __syncthreads();
   unsigned at = ring[1];
   float real = at;
-  double wide = at;
   long long began = 0;
-  for (int lap = -warm_up; lap < LAPS; lap += 16) {
-    if (!lap) began = clock64();
+  for (int i = -warm_up; i < ITERATIONS; i += 16) {
+    if (!i) began = clock64();
 #pragma unroll
     for (int k = 0; k < 16; ++k) {
       if (STEP == L1) at = __ldca(ring + at);
@@ -28,11 +27,10 @@ __global__ void chain(unsigned* ring, int warm_up) {
       if (STEP == SHUFFLE) at = __shfl_sync(~0u, at + threadIdx.x, at);
       if (STEP == BARRIER) __syncthreads();
       if (STEP == SPECIAL) asm volatile("ex2.approx.ftz.f32 %0, %0;" : "+f"(real));
-      if (STEP == DOUBLE) wide = wide * wide + 0.1;
       if (STEP == ATOMIC) at = atomicOr(ring + at, 0);
     }
   }
-  sink = at + real + wide, measured = float(clock64() - began) / LAPS;
+  sink = at + real, measured = float(clock64() - began) / ITERATIONS;
 }
 
 __global__ void link(unsigned* ring, unsigned lines) {
@@ -47,14 +45,14 @@ __device__ unsigned folded(uint4 four) { return four.x ^ four.y ^ four.z ^ four.
 
 // Each warp's lanes are `gap` items apart. Warps move on through `items`, which is a power of two.
 template <Act ACT, class Item>
-__global__ void touch(Item* data, unsigned items, unsigned gap, int laps) {
+__global__ void touch(Item* data, unsigned items, unsigned gap, int iterations) {
   unsigned warp = (blockIdx.x * blockDim.x + threadIdx.x) / 32, warps = gridDim.x * blockDim.x / 32, seen = 0;
   unsigned at = (32 * warp + threadIdx.x % 32) * gap, step = (warps | 1) * 32 * gap;
 #pragma unroll 8
-  for (int lap = 0; lap < laps; ++lap, at += step) {
+  for (int i = 0; i < iterations; ++i, at += step) {
     Item* place = data + (at & (items - 1));
     if constexpr (ACT == READ) seen += folded(__ldcg(place));
-    if constexpr (ACT == READ_L1) seen += __ldca(data + (threadIdx.x % 32 * gap + (32 * lap & (items - 1))));
+    if constexpr (ACT == READ_L1) seen += __ldca(data + (threadIdx.x % 32 * gap + (32 * i & (items - 1))));
     if constexpr (ACT == WRITE) *place = Item{at};
     if constexpr (ACT == ADD) atomicAdd(reinterpret_cast<float*>(place), 1.0f);
   }
@@ -82,11 +80,11 @@ __global__ void scramble(unsigned* data) {
 
 __global__ void nothing() {}
 
-__global__ void shared_adds(int slots, int laps) {
+__global__ void shared_adds(int slots, int iterations) {
   __shared__ float slot[32];
   if (threadIdx.x < 32) slot[threadIdx.x] = 0;
   __syncthreads();
-  for (int lap = 0; lap < laps; ++lap) atomicAdd(slot + threadIdx.x % slots, 1.0f);
+  for (int i = 0; i < iterations; ++i) atomicAdd(slot + threadIdx.x % slots, 1.0f);
   if (slot[0] < 0) sink = 1;
 }
 
@@ -125,9 +123,9 @@ void latency(const char* name, unsigned* ring, unsigned lines, int threads = 1) 
 
 // Nanoseconds for one warp's request.
 template <Act ACT, class Item>
-double request(void* data, size_t bytes, unsigned gap, int blocks, int laps = 256) {
-  auto work = [=] { touch<ACT><<<blocks, 1024, 0, stream>>>(static_cast<Item*>(data), bytes / sizeof(Item), gap, laps); };
-  return time_of(work) / (32.0 * blocks * laps);
+double request(void* data, size_t bytes, unsigned gap, int blocks, int iterations = 256) {
+  auto work = [=] { touch<ACT><<<blocks, 1024, 0, stream>>>(static_cast<Item*>(data), bytes / sizeof(Item), gap, iterations); };
+  return time_of(work) / (32.0 * blocks * iterations);
 }
 
 int main() {
@@ -158,17 +156,14 @@ int main() {
   say("l2_write_lone_part_sector_ps", 1000 * request<WRITE, unsigned>(data, in_l2, 32, all) / 32);
   say("dram_read_lone_sector_ps", 1000 * request<READ, unsigned>(data, beyond_l2, 32, all, 31) / 32);
   say("dram_write_lone_part_sector_ps", 1000 * request<WRITE, unsigned>(data, beyond_l2, 32, all, 31) / 32);
-  say("sm_read_line_cycles", ghz * request<READ, uint4>(data, in_l2, 1, 1, 4096) / 4);
-  say("sm_read_lone_sector_cycles", ghz * request<READ, unsigned>(data, in_l2, 32, 1, 4096) / 32);
   say("sm_write_line_cycles", ghz * request<WRITE, uint4>(data, in_l2, 1, 1, 4096) / 4);
   say("sm_write_lone_sector_cycles", ghz * request<WRITE, unsigned>(data, in_l2, 32, 1, 4096) / 32);
-  for (unsigned gap : {1, 2, 8, 32, 33, 64, 256, 1024, 1025, 4096})
-    printf("l1_request_at_gap_%u_cycles,%.4g\n", gap, ghz * request<READ_L1, unsigned>(data, 128, gap, 1, 4096));
+  // With lanes 33 words apart, each reads a line and a bank of its own.
+  say("l1_32_lines_cycles", ghz * request<READ_L1, unsigned>(data, 128, 33, 1, 4096));
   say("atomic_on_one_address_ns", request<ADD, unsigned>(data, 4, 1, all, 2) / 32);
   say("atomic_on_one_line_ns", request<ADD, unsigned>(data, 128, 1, all, 8));
   say("atomic_on_own_line_ps", 1000 * request<ADD, unsigned>(data, in_l2, 1, all));
-  for (int slots : {1, 32})
-    printf("shared_atomic_on_%d_cycles,%.4g\n", slots, ghz * time_of([=] { shared_adds<<<1, 1024, 0, stream>>>(slots, 64); }) / 2048);
+  say("shared_atomic_on_32_cycles", ghz * time_of([=] { shared_adds<<<1, 1024, 0, stream>>>(32, 64); }) / 2048);
 
   latency<L1>("l1_cycles", data, 64);
   latency<L2>("l2_cycles", data, 1 << 15);
@@ -179,6 +174,5 @@ int main() {
   latency<BARRIER>("barrier_of_256_cycles", data, 64, 256);
   latency<BARRIER>("barrier_of_1024_cycles", data, 64, 1024);
   latency<SPECIAL>("special_cycles", data, 64);
-  latency<DOUBLE>("double_cycles", data, 64);
   return cudaDeviceSynchronize() != cudaSuccess;
 }

@@ -153,3 +153,8 @@ def test_bif_record_writes_what_a_replay_with_no_compiler_finds(monkeypatch, tmp
     environment = {"BIF_REPLAY": str(tmp_path / "h200.json"), "BIF_CUDA_HOME": str(tmp_path), "CXX": "absent"}
     (cell,) = run_notebook(lessons.read(None), tmp_path, environment).cells
     assert [output.get("text") for output in cell.outputs] == ["42 [100, 101]\n"]
+
+
+def test_no_stored_lesson_shows_an_earlier_version():
+    stale = [path.name for path in files.lessons() if "an earlier version of" in path.read_text()]
+    assert stale == [], "Run `make record` on each GPU."

@@ -43,7 +43,8 @@ class Note(Shown):
         return str(self.words)
 
     def document(self) -> Document:
-        return Document([self.words, Caption(provenance_of(self.source))], Tone.NOTE)
+        source = provenance_of(self.source)
+        return Document([self.words, Caption(source)], Tone.ESTIMATE if source.is_estimate else Tone.NOTE)
 
 
 class Skipped(Note):

@@ -80,7 +80,7 @@ def _grid_as_html(grid: Grid) -> str:
         style = f"padding:1px 8px;text-align:{'left' if _is_left_aligned(grid, column) else 'right'}"
         if tag == "td" and grid.ends_in_code:
             is_code = column == len(grid.headings) - 1
-            style += f";white-space:pre;{_MONOSPACE}" if is_code else ";white-space:nowrap"
+            style += f";white-space:pre-wrap;{_MONOSPACE}" if is_code else ";white-space:nowrap"
         return f'<{tag} style="{style}">{_escaped(text)}</{tag}>'
 
     head = "".join(cell("th", *heading) for heading in enumerate(grid.headings))

@@ -16,6 +16,7 @@ from .requests import LINE_BYTES, Requests, first_of_each, merged
 
 _MOST_TOUCHES = 400_000
 _STEPS = 8  # Footprints are rounded to so many steps in each doubling.
+_L1_FOR_ONE_ARRAY = 0.5  # The share of L1 that an array which blocks share, such as weights, can keep.
 _SHARPNESS = 4  # Warps drift apart, so hits do not end all at once where the cache is full.
 
 
@@ -137,5 +138,5 @@ def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, shares: CacheShar
         own[kind] = np.minimum(1, sizes / np.maximum(wanted, 1))[requests.array[kind]]
     if waited_for:
         own = np.maximum(own, 1 / shares.waves)
-    stays_in_l1 = first * (1 - own) * (1 - missed(sizes[requests.array] * 2.0, shares.whole_l1))
+    stays_in_l1 = first * (1 - own) * (1 - missed(sizes[requests.array] / _L1_FOR_ONE_ARRAY, shares.whole_l1))
     return Misses(np.where(is_load, past_l1 - stays_in_l1, unmerged), first * own, past_l2 - first)

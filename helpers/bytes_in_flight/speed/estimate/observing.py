@@ -15,6 +15,7 @@ from . import caches, requests, sass, schedule
 from .sampling import BlockSample, Sampler
 
 _VALUES = (-3.0, 3.0)  # Of both signs, so that warps diverge where they would on real data.
+_VISITS_IN_AN_ACCESS = 8  # In a block's work, so many visits to basic blocks weigh as much as one access.
 _SMALL = 64  # An array with this many times fewer bytes than the op moves, such as a bias, stays in the caches.
 
 
@@ -50,7 +51,8 @@ def _observed(kernel: VirtualKernel, sample: BlockSample) -> Observed:
     name = sample.program.function.name
     code = sass.read(kernel.build.machine_code().listing, kernel.compiled.module, name)
     (asked, log), count, visits = requests.of(sample, code), len(sample.stands_for), sample.visits
-    work = np.bincount(log["block"], log["weight"], count) + np.bincount(visits["block"], visits["weight"], count) / 8
+    work = np.bincount(log["block"], log["weight"], count)
+    work = work + np.bincount(visits["block"], visits["weight"], count) / _VISITS_IN_AN_ACCESS
     busiest = int(work.argmax())
     sass_map = schedule.SassMap(sample, code, busiest)
     return Observed(

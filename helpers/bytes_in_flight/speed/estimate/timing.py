@@ -19,7 +19,7 @@ from .requests import LINE_BYTES, Requests
 
 # docs/profiler.md lists these constants, with the source of each.
 _SCHEDULERS = 4  # In one SM. Each issues one instruction in a cycle.
-_TAGS_IN_A_CYCLE = 4  # The lines that L1 can look up at once.
+_L2_OVERLAP = 2  # The p with which L2's reading and writing combine.
 _LEAST_L1_BYTES = 8 * 1024  # What is left of L1 when shared memory takes all that it can.
 _MOST_ROUTES = 6  # Of the different routes that a block's warps take, only the longest are followed.
 _KEPT_WARM = 0.7  # Arrays stay in L2 between launches up to this share of it, as in lesson 2's recorded sweep.
@@ -62,7 +62,8 @@ def norm(values: Iterable[float], p: float) -> float:
 def _l1_cycles(seen: Observed, past_l1: np.ndarray, hardware: Hardware) -> np.ndarray:
     """The cycles for which each request keeps L1 busy. L1 and shared memory are one unit, with the same banks."""
     r, probe = seen.requests, hardware.probe
-    cycles = np.maximum(r.wavefronts, r.lines / _TAGS_IN_A_CYCLE)
+    lines_in_a_cycle = round(WARP / probe["l1_32_lines_cycles"])
+    cycles = np.maximum(r.wavefronts, r.lines / lines_in_a_cycle)
     loading = np.maximum(cycles, past_l1 * r.lines * hardware.fitted.l1_fill_cycles)
     storing = np.maximum(r.lines * probe["sm_write_lone_sector_cycles"], r.sectors * probe["sm_write_line_cycles"] / 4)
     storing = np.maximum(cycles, storing * past_l1)
@@ -118,7 +119,7 @@ def _l2_us(r: Requests, missed: caches.Misses, hardware: Hardware) -> float:
     lone = "l2_write_lone_part_sector_ps"
     writing = hardware.l2_us(*totals(is_store * is_whole), lone, "l2_write_line_ps")
     writing += hardware.l2_us(*totals(is_store * ~is_whole), lone, "l2_write_4_part_sectors_ps")
-    return norm([reading, writing + hardware.l2_atomics_us(totals(r.touch == Touch.ATOMIC)[0])], 2)
+    return norm([reading, writing + hardware.l2_atomics_us(totals(r.touch == Touch.ATOMIC)[0])], _L2_OVERLAP)
 
 
 def _arithmetic_cycles(seen: Observed, hardware: Hardware) -> dict[str, float]:

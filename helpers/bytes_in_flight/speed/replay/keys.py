@@ -35,7 +35,7 @@ _TOKEN = re.compile(
     rf"^[ \t]*\#(?:\\\n|[^\n])*|{_LITERAL}|\w+|<<<|>>>|[-+&|<>:]{{2}}=?|[-+*/%&|^<>=!]=|->|\S", re.S | re.M
 )
 # The files under kernels/ that bif.ops and bif.kernel are built from.
-_LIBRARY_FILES = ("bindings/*", "ops/*", "tuned/*", "tuned*.cuh", "variants/*")
+_LIBRARY_FILES = ("bindings/**/*", "ops/*", "tuned/**/*", "tuned*.*", "variants/*")
 
 
 class CodeKey(NamedTuple):
@@ -91,10 +91,10 @@ def of_code(code: Code | str) -> CodeKey:
     if isinstance(code, TorchKernel):
         return CodeKey(code.identity, code.identity)
     if isinstance(code, Recipe):
-        whole = digest(digest_of_cuda(code.body()), code.entry.name, NVCC_FLAGS, *launch_of(code))
+        whole = digest(digest_of_cuda(code.body()), code.entry.name, *NVCC_FLAGS, *launch_of(code))
         return CodeKey(whole, own_digest(code))
     source = Source(code) if isinstance(code, str) else code.source
-    return CodeKey(digest(digest_of_cuda(source.flattened()), NVCC_FLAGS), _digest_of_own_text(source))
+    return CodeKey(digest(digest_of_cuda(source.flattened()), *NVCC_FLAGS), _digest_of_own_text(source))
 
 
 def _syntax(node: Any) -> Any:
@@ -201,5 +201,5 @@ def of_call(function: FunctionType, given: object) -> CodeKey:
     digester = CallDigester(lambda code: of_code(code).whole)
     whole = digester.digest(function, given)
     if digester.uses_library:
-        whole = digest(whole, _digest_of_library(), NVCC_FLAGS)
+        whole = digest(whole, _digest_of_library(), *NVCC_FLAGS)
     return CodeKey(whole, CallDigester(lambda code: of_code(code).own).digest(function, given))

@@ -1,0 +1,102 @@
+"""The tables of docs/profiler.md, each as its headings and its rows."""
+
+import dataclasses
+import string
+from typing import Any
+
+import pandas as pd
+
+from bytes_in_flight.speed.bottlenecks import Bottleneck
+from bytes_in_flight.speed.estimate import caches, observing, sampling, schedule, timing
+from bytes_in_flight.speed.estimate.hardware import Fitted
+from bytes_in_flight.speed.estimate.measures import MEASURES
+from bytes_in_flight.system import files
+
+DocTable = tuple[list[str], list[list[Any]]]
+
+_ERRORS = files.ROOT / "docs/benchmarks/corpus/profiler-errors.csv"  # tests/benchmarks/profiler_errors.py writes it.
+_FITTED = {
+    "launch_us": "A launch's overhead in µs, on cold arrays",
+    "turnover_cycles": "Cycles between one block's end and its successor's start",
+    "slowest_load": "The DRAM latency that a warp meets among others, over that of a lone load",
+    "slowest_of": "How many independent chances a request has to miss a cache",
+    "l1_fill_cycles": "L1's cycles for a line that comes from L2",
+    "merging_bytes": "The bytes of lines within which an SM merges stores",
+    "atomic_retry": "The share of a block's warps that a shared atomic contends with",
+    "sm_overlap": "The p with which waiting and the SM's own work combine",
+    "memory_overlap": "The p with which DRAM and L2 combine",
+    "overlap": "The p with which the SMs and memory combine",
+    "overlap_growth": "`sm_overlap` and `overlap` grow as this power of the blocks or warps on an SM",
+}
+_ASSUMED = "Assumed"
+_CHOSEN = [
+    (timing, "_SCHEDULERS", "An SM's schedulers, each of which issues one instruction in a cycle", "CUDA's guides"),
+    (timing, "_KEPT_WARM", "In `warm` mode, the share of L2 up to which arrays stay in it", "Lesson 2's sweep"),
+    (timing, "_LEAST_L1_BYTES", "The bytes of L1 that are left when shared memory takes all that it can", _ASSUMED),
+    (timing, "_L2_OVERLAP", "The p with which L2's reading and writing combine", _ASSUMED),
+    (schedule, "_TAKEN_BRANCH_CYCLES", "The cycles of a branch", _ASSUMED),
+    (caches, "_SHARPNESS", "How abruptly a full cache stops hitting, as an exponent", _ASSUMED),
+    (caches, "_L1_FOR_ONE_ARRAY", "The share of L1 that an array which blocks share can keep", _ASSUMED),
+    (observing, "_VISITS_IN_AN_ACCESS", "Basic blocks that weigh as one access, in a block's work", _ASSUMED),
+    (observing, "_SMALL", "An array with this many times fewer bytes than the op moves stays in the caches", _ASSUMED),
+    (timing, "_DRAM_HAS_SLACK", "DRAM has slack if the launch takes this many times DRAM's own time", "Names only"),
+    (timing, "_LATENCY_RIVALS_DRAM", "Latency is then named if it takes this share of DRAM's time", "Names only"),
+    (timing, "_OTHER_RIVALS_DRAM", "The same for any other bottleneck", "Names only"),
+    (sampling, "_MOST_BLOCKS", "The most blocks in a sample", "Bounds the work"),
+    (sampling, "_MOST_LAUNCHES", "The most launches that one kernel's host code may make", "Bounds the work"),
+    (timing, "_MOST_ROUTES", "The most routes of a block's warps that are followed, longest first", "Bounds the work"),
+    (caches, "_MOST_TOUCHES", "The most uses of a sector that are read from one block", "Bounds the work"),
+    (caches, "_STEPS", "The steps, in each doubling, to which footprints are rounded", "Bounds the work"),
+]
+
+
+def _bottlenecks() -> DocTable:
+    rows = []
+    for one in Bottleneck:
+        if one.in_profile:
+            meaning = one.meaning.template
+            rows.append([f"`{one.in_profile}`", meaning[0].upper() + meaning[1:], one.in_table and f"`{one.in_table}`"])
+    return ["Bottleneck", "What takes the time", "In [a prediction or a log](model.md)"], rows
+
+
+def _goals() -> DocTable:
+    rows = []
+    for name, measure in MEASURES.items():
+        unit = "".join(text for text, *_ in string.Formatter().parse(measure.style))
+        rows.append([f"`{name}`", measure.goal.format(f"*N*{unit}")])
+    return ["Goal", "Meaning"], rows
+
+
+def _errors() -> DocTable:
+    columns = {}
+    for row in pd.read_csv(_ERRORS).to_dict("records"):
+        counters = f"{row['counters_hold']} of {row['counted']}" if row["counted"] else ""
+        columns[f"{row['set']}, {row['gpu']}"] = {
+            "Kernels": row["kernels"],
+            "Those with sectors and requests within 2%, and wavefronts within 10%, of Nsight Compute's": counters,
+            "Median error in time": f"{row['median_error']:.1%}",
+            "Times within 35%": f"{row['times_within_35_percent'] / row['times']:.1%}",
+            "The faster is picked, of two that differ by 1.5× or more": f"{row['far_pairs_in_order']:,} of "
+            f"{row['far_pairs']:,}",
+            "The order is right, where two estimates differ by over 15%": f"{row['decided_pairs_in_order']:,} of "
+            f"{row['decided_pairs']:,}",
+            "The worst errors": f"{row['lowest_error']:+.0%}, {row['highest_error']:+.0%}",
+        }
+    return ["", *columns], pd.DataFrame(columns).reset_index().to_numpy().tolist()
+
+
+def _constants() -> DocTable:
+    rows = [
+        [f"`{name}`", f"{value:,}", _FITTED[name], "Fitted"] for name, value in dataclasses.asdict(Fitted()).items()
+    ]
+    rows += [[f"`{name}`", f"{getattr(module, name):,}", *about] for module, name, *about in _CHOSEN]
+    return ["Constant", "Value", "Meaning", "Source"], rows
+
+
+def tables() -> dict[str, DocTable]:
+    return {
+        "bottlenecks": _bottlenecks(),
+        "goals": _goals(),
+        "profiler errors": _errors(),
+        "profiler constants": _constants(),
+    }
