@@ -51,8 +51,8 @@ def _observed(kernel: VirtualKernel, sample: BlockSample) -> Observed:
     name = sample.program.function.name
     code = sass.read(kernel.build.machine_code().listing, kernel.compiled.module, name)
     (asked, log), count, visits = requests.of(sample, code), len(sample.stands_for), sample.visits
-    work = np.bincount(log["block"], log["weight"], count)
-    work = work + np.bincount(visits["block"], visits["weight"], count) / _VISITS_IN_AN_ACCESS
+    accessed, visited = (np.bincount(records["block"], records["weight"], count) for records in (log, visits))
+    work = accessed + visited / _VISITS_IN_AN_ACCESS
     busiest = int(work.argmax())
     sass_map = schedule.SassMap(sample, code, busiest)
     return Observed(
