@@ -1,5 +1,5 @@
 // The virtual GPU's core: the table of operations, control flow, and the loops over blocks and warps.
-#include "laps.h"
+#include "loop_skipping.h"
 #include "memory.h"
 #include "together.h"
 
@@ -17,7 +17,7 @@ static u32 branch(Machine&, Warp& w, const Instruction& in, u32 mask) { return r
 
 static u32 exit_thread(Machine&, Warp& w, const Instruction&, u32 mask) { return w.live &= ~mask, 0; }
 
-// The mode is the event's kind.
+// Halts the launch. The instruction's mode is the kind of event to report.
 static u32 stop(Machine& m, Warp& w, const Instruction& in, u32 mask) {
   u32 lane = __builtin_ctz(mask);
   m.halt({in.mode, in.site, m.thread(w, lane), 0, i64(w.row(in.s[0])[lane])});
@@ -158,7 +158,7 @@ static void prepare_warp(Machine& m, Warp& w) {
   const Job& job = m.job;
   w.values.allocate(32 * job.registers), w.taints.allocate(job.registers);
   w.stack.allocate(32 * job.stack_bytes), w.stack_state.allocate(32 * job.stack_bytes);
-  w.laps = new Laps[job.loop_count](), w.margins.allocate(32 * (job.margin_count + 1));
+  w.loop_states = new LoopState[job.loop_count](), w.margins.allocate(32 * (job.margin_count + 1));
   for (i64 at = 0; at < job.constant_count; ++at) fill(w, job.constants[2 * at], job.constants[2 * at + 1]);
   fill(w, WARP_ID, w.number);
   for (int l = 0; l < 32; ++l) {
@@ -181,7 +181,7 @@ static void start_warp(Machine& m, Warp& w) {
   w.synced = w.converged = w.waited_for_grid = w.copies.count = 0, w.has_lane_seen = false;
   if (m.nodes.count) memset(w.knowledge, 0, sizeof w.knowledge);
   for (int l = 0; l < 32; ++l) w.calls[l].count = w.groups[l] = 0;
-  for (i64 at = 0; at < job.loop_count; ++at) w.laps[at].weighted = 0;
+  for (i64 at = 0; at < job.loop_count; ++at) w.loop_states[at].weighted = 0;
   w.weight = 1, w.last_rank = 0;
   resume(w, job.entry, w.live);
 }

@@ -7,6 +7,8 @@ using u32 = uint32_t;
 using u64 = uint64_t;
 using i64 = int64_t;
 
+// The engine counts its work in ticks. One tick takes it about a nanosecond.
+
 enum Space { GENERIC, GLOBAL, SHARED, LOCAL };
 enum Format { INTEGER, F16, BF16, F32, F64, TF32, E4M3, E5M2 };
 enum Rounding { NEAREST, TO_ZERO, DOWN, UP, AWAY };
@@ -29,13 +31,14 @@ struct Instruction {
   i64 offset;             // Added to an address, or a branch's target.
   i64 frame;              // How much of its function's frame it may touch.
   i64 rank;               // Of two paths through a warp, the one with the lower rank runs first.
-  i64 loop, margin;       // Counted from 1: the loop that begins here, and the comparison that this is. See laps.h.
+  i64 loop, margin;       // Counted from 1: the loop that begins here, and the comparison that this is. See loop_skipping.h.
 };
 
-// Each byte of memory has a state. Higher states, like a register's, are rows of Job::origins.
+// Each byte of memory, and each register, has a state. From FIRST_ORIGIN up, a state is a row of Job::origins.
+// An EXCUSED value was spoiled by a fault that has been reported already.
 enum State { DEFINED, NEVER_WRITTEN, EXCUSED, UNSET_VARIABLE, FIRST_ORIGIN };
 
-// An array. With `wrap` it is far larger than `data`: loads repeat the data, and stores are dropped.
+// An array. With `wrap` it is unbacked: it is far larger than `data`, so loads repeat the data and stores are dropped.
 struct Region {
   u64 base, size;
   u8 *data, *state;
@@ -49,7 +52,7 @@ enum Kind {
   SPLIT_BARRIER, DEADLOCK, OUTSIDE_MASK, ASSERTION, TRAP, STACK_OVERFLOW, UNKNOWN, TIMEOUT, WAITS_FOR_BLOCK,
   OVER_BUDGET, STOPPED, NO_MEMORY, UNWRITTEN_READ, ABSENT_LANE, ZERO_DIVISOR, COPY_PENDING, WAITS_FOR_HOST
 };
-enum Touch { LOAD, STORE, ATOMIC };
+enum Touch { LOAD, STORE, ATOMIC };  // The kind of a memory access.
 
 // Something that happened. Threads are numbered on from the first block that was run.
 struct Event { i64 kind, site, thread, touch, address, width, other_site, other_thread, other_touch; };
@@ -61,10 +64,10 @@ struct Span { i64 region, use, is_early, first, end; };
 struct Access { i64 site, block, warp, touch, width, lanes, interval; double weight; u64 address[32]; };
 struct Print { u64 thread, format; u8 arguments[256]; };
 
-// A warp begins a basic block. With laps skipped, it stands for `weight` such visits.
+// A warp begins a basic block. Where a loop's iterations were skipped, it stands for `weight` such visits.
 struct Arrival { i64 site, block, warp, interval; double weight; };
-// From `first` on, Job::loop_registers has the registers that it carries from lap to lap, the comparisons that
-// can end it, and its other ones: `watched` in all.
+// A loop whose iterations may be skipped. From `first` on, Job::loop_registers lists the `carried` registers that pass
+// from one iteration to the next, the `deciding` comparisons that can end it, and its other comparisons: `watched` in all.
 struct Loop { i64 first, carried, deciding, watched, is_outer; };
 
 struct Job {
@@ -77,7 +80,7 @@ struct Job {
   i64 watched[2];                 // The warps whose accesses are logged, as 32 * block + warp. Or -1 for all.
   Region *globals, *shareds;
   i64 global_count, shared_count;
-  i64 budget, patience, stop;     // Ticks for the launch, and for a block that reaches no new memory.
+  i64 budget, patience, stop;     // Ticks allowed for the launch, and for a block that reaches no new memory.
   Event *events, *origins;
   Access* accesses;
   Print* prints;

@@ -38,12 +38,13 @@ struct Taint { u32 lanes, origin; };
 struct Path { u32 pc, lanes; };
 struct Copy { u32 lane, pc, group; u64 address; u8 data[16], state[16]; };
 
-struct Laps { i64 count, weighted, tries; double weight; u32 lanes; Array<u64> values; };
+// What a warp has seen of one loop, for loop_skipping.h. `weighted` counts down the iterations that follow a skip.
+struct LoopState { i64 count, weighted, tries; double weight; u32 lanes; Array<u64> values; };
 
 // A node of the graph in fences.h. Its fact is that in `block`, accesses with a clock below these bounds have happened:
 // `before` and `loads_before` for some lanes of one warp, and `block_before` for every thread.
 struct Node { u32 left, right, block, clock, warp, lanes, before, loads_before, block_before, reached[2]; };
-// Each of these is a node, or 0.
+// What a thread knows to have happened, through fences and flags. Each field is a node, or 0.
 struct Knowledge {
   u32 observed;             // What was released through the flags that the thread has read.
   u32 acquired;             // As much of that as a fence has followed.
@@ -70,16 +71,16 @@ struct Warp {
   bool has_lane_seen;
   Knowledge knowledge[32];
   u32 waited_for_grid;                    // Lanes that are past cudaGridDependencySynchronize().
-  Laps* laps;
+  LoopState* loop_states;
   Array<i64> margins;
   i64 last_rank;
   double weight;
 
-  ~Warp() { delete[] laps; }
+  ~Warp() { delete[] loop_states; }
   u64* row(i64 r) const { return &values[32 * r]; }
 };
 
-// Who last touched a cell. `thread` counts from 1, so that 0 is nobody.
+// A record of one access to a cell of memory, kept for race detection. `thread` counts from 1, so that 0 is nobody.
 // Its traits are packed by hand, since building a bit-field a byte at a time doubles the cost of an access.
 struct Mark {
   // WAS_CACHED marks a write to a cell that had been loaded, so that some SM's L1 cache may hold the old value.
@@ -95,7 +96,7 @@ struct Mark {
   bool was_cached() const { return traits & WAS_CACHED; }
   Mark as_load() const { return {thread, clock, traits & ~3}; }
 };
-// The observer has seen the latest strong or volatile write, and so comes after all of them.
+// The marks that each cell keeps. The observer has seen the latest strong or volatile write, and so follows all of them.
 enum Plane { WRITER, READER, OTHER_READER, CO_WRITER, OTHER_CO_WRITER, OBSERVER, PLANES };
 struct Shadow { Array<Mark> planes[PLANES]; Array<Released> released; int fineness; };  // A cell has 4 >> fineness bytes.
 
@@ -121,18 +122,18 @@ struct Machine {
   i64 thread(const Warp& w, u32 lane) const { return first_thread + 32 * w.number + lane; }
 
   // 0 for a race within a warp, 1 within a block, and 2 beyond.
-  int reach(const Event& e) const {
+  int race_distance(const Event& e) const {
     if (e.kind != RACE) return 0;
     return e.thread / threads != e.other_thread / threads ? 2 : e.thread % threads / 32 != e.other_thread % threads / 32;
   }
 
-  // One event of each kind at each pair of statements is kept: the first, or of races, the first that reaches furthest.
-  // The last place is for the one that halts.
+  // One event of each kind at each pair of statements is kept: the first, or of races, the first between the furthest threads.
+  // The last slot is kept for the event that halts the launch.
   void report(const Event& event, int spare = 1) {
     for (i64 at = job.event_count; at--;) {
       Event& old = job.events[at];
       if (old.kind != event.kind || old.site != event.site || old.other_site != event.other_site) continue;
-      if (reach(event) > reach(old)) old = event;
+      if (race_distance(event) > race_distance(old)) old = event;
       return;
     }
     int alike = 0;

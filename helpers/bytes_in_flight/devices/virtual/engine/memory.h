@@ -4,15 +4,16 @@
 #include "footprint.h"
 #include "races.h"
 
-// Where an access lands. With no `data`, nowhere.
+// Where an access lands. `data` is null if that is outside every array.
 struct Place { u8 *data, *state; Region* region; Shadow* shadow; u64 offset; };
 
 inline u64 generic_address(u64 address, int space) {
   return space == SHARED ? SHARED_WINDOW + u32(address) : space == LOCAL ? LOCAL_WINDOW + u32(address) : address;
 }
 
-// Each repeat of a phantom's bytes is shifted, so that an index that is off by a power of two still reads other values.
-inline u64 phantom_offset(const Region& region, u64 offset) { return (offset + (offset >> 16) * 4112 + (offset >> 28) * 48) & region.wrap; }
+// Where an unbacked array's pattern holds a byte. Each repeat is shifted, so that an index that is off by a power of two
+// still reads other values.
+inline u64 pattern_offset(const Region& region, u64 offset) { return (offset + (offset >> 16) * 4112 + (offset >> 28) * 48) & region.wrap; }
 
 inline bool fits(u64 offset, u64 width, u64 size) { return offset < size && width <= size - offset; }
 
@@ -31,13 +32,14 @@ __attribute__((always_inline)) inline Place find(Machine& m, Warp& w, u32 lane, 
   Region& region = (shared ? job.shareds : job.globals)[index];
   u64 offset = address - region.base;
   if (!fits(offset, width, region.size)) return {};
-  if (region.wrap) return {region.data + phantom_offset(region, offset), region.state, &region, nullptr, offset};
+  if (region.wrap) return {region.data + pattern_offset(region, offset), region.state, &region, nullptr, offset};
   Shadow* shadow = region.read_only ? nullptr : (shared ? m.shared_shadows : m.global_shadows) + index;
   return {region.data + offset, region.state + offset, &region, shadow, offset};
 }
 
-static Place reach(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch touch, u64 address, u64 width,
-                   const u8* stored = nullptr) {
+// Finds where one lane's access lands, reports any fault in it, and counts it in the array's traffic.
+static Place checked_access(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch touch, u64 address, u64 width,
+                            const u8* stored = nullptr) {
   Place place = find(m, w, lane, in, address, width);
   int fault = !place.data ? OUT_OF_BOUNDS : address & (width - 1) ? MISALIGNED : NOTHING;
   if (!fault && touch && place.region && place.region->read_only) fault = READ_ONLY, place = {};
@@ -110,7 +112,7 @@ static u32 load(Machine& m, Warp& w, const Instruction& in, u32 mask) {
   }
   w.polls += in.flags & (STRONG | VOLATILE) && in.space != LOCAL;
   EACH_LANE(mask) {
-    Place place = sound >> l & 1 ? reach(m, w, l, in, LOAD, address[l], width) : Place{};
+    Place place = sound >> l & 1 ? checked_access(m, w, l, in, LOAD, address[l], width) : Place{};
     if (in.flags & OBSERVES) note_poll(m, place);
     for (int k = 0, at = 0; k < in.count; ++k, at += bytes) {
       if (!place.data) {
@@ -133,7 +135,7 @@ static u32 store(Machine& m, Warp& w, const Instruction& in, u32 mask) {
       memcpy(data + k * bytes, &w.row(in.s[1 + k])[l], 8);
       memset(state + k * bytes, lane_state(w, in.s[1 + k], l), 8);
     }
-    Place place = reach(m, w, l, in, STORE, address[l], width, data);
+    Place place = checked_access(m, w, l, in, STORE, address[l], width, data);
     write(m, place, data, state, width);
     if (place.data || address[l] & (width - 1)) continue;
     for (int at = 0; at < width; ++at)  // The part that was in bounds is not "never written" as well.
@@ -172,7 +174,7 @@ static u32 atomic(Machine& m, Warp& w, const Instruction& in, u32 mask) {
   u32 sound = addresses(m, w, in, 0, in.space, in.offset, ATOMIC, width, mask, address);
   w.polls += bool(in.flags & OBSERVES);
   EACH_LANE(mask) {
-    Place place = sound >> l & 1 ? reach(m, w, l, in, ATOMIC, address[l], width) : Place{};
+    Place place = sound >> l & 1 ? checked_access(m, w, l, in, ATOMIC, address[l], width) : Place{};
     if (in.flags & OBSERVES) note_poll(m, place);
     u8 data[24], state[24];
     for (int k = 0, at = 0; k < in.count; ++k, at += bytes) {
@@ -197,13 +199,13 @@ static u32 start_copy(Machine& m, Warp& w, const Instruction& in, u32 mask) {
     u32 wanted = w.row(in.s[2])[l];
     if (wanted >= in.count) wanted = in.count;
     for (u32 at = 0, step = wanted == in.count ? wanted : 1; at < wanted; at += step) {
-      Place source = reach(m, w, l, in, LOAD, from[l] + at, step);
+      Place source = checked_access(m, w, l, in, LOAD, from[l] + at, step);
       for (u32 k = 0; k < step; ++k) {
         copy.data[at + k] = source.data ? source.data[k] : 0;
         copy.state[at + k] = source.data ? state_of(m, w, l, in, source.state + k, 1, from[l] + at) : u8(EXCUSED);
       }
     }
-    if (Place target = reach(m, w, l, in, STORE, to[l], in.count); target.data) {
+    if (Place target = checked_access(m, w, l, in, STORE, to[l], in.count); target.data) {
       memset(target.state, m.origin({COPY_PENDING, in.site, m.thread(w, l), STORE, i64(to[l])}), in.count);
       w.copies.push(copy);
     }
@@ -222,7 +224,7 @@ static u32 wait_for_copies(Machine& m, Warp& w, const Instruction& in, u32 mask)
     Copy copy = w.copies[at];
     const Instruction& start = m.job.code[copy.pc];
     if (mask >> copy.lane & 1 && copy.group + in.count < w.groups[copy.lane])
-      write(m, reach(m, w, copy.lane, start, STORE, copy.address, start.count), copy.data, copy.state, start.count);
+      write(m, checked_access(m, w, copy.lane, start, STORE, copy.address, start.count), copy.data, copy.state, start.count);
     else w.copies[kept++] = copy;
   }
   w.copies.count = kept;

@@ -22,6 +22,7 @@ inline int distance(const Machine& m, Mark a, Mark b) {
   return x < 0 || y < 0 ? 2 : x / 32 != y / 32;
 }
 
+// Halves an array's cells, for an access that is narrower than they are.
 static void refine(Shadow& shadow, u64 size) {
   u64 cells = (size >> (2 - shadow.fineness)) + 1;
   for (Array<Mark>& plane : shadow.planes) {
@@ -69,7 +70,7 @@ struct Visit {
     return polls(own, other) || polls(other, own);
   }
 
-  // As when the block that drew the last ticket resets the counter: its atomic came after all the others.
+  // Whether a plain store follows every atomic to its cell, as when the last block to finish resets the counter.
   bool overwrites_what_it_saw(Mark other) const {
     if (own.touch() == LOAD || other.touch() == LOAD || !(other.strong() || other.is_volatile())) return false;
     if (other.block_scope() && !in_this_block(other)) return false;
@@ -147,7 +148,7 @@ struct Visit {
   }
 };
 
-// `stored` is what a store is about to write.
+// Checks one lane's access for races, and leaves its mark on each cell. `stored` is what a store is about to write.
 static void track(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch touch, Region& region,
                   Shadow& shadow, u64 offset, u64 width, const u8* stored) {
   bool shared = region.base >= SHARED_WINDOW, is_volatile = in.flags & VOLATILE;
