@@ -72,6 +72,43 @@ def test_what_is_legal_but_unwise_passes_with_a_warning(kind):
     assert report.to_json()["warnings"][0]["kind"] == kind and "Warning:" in repr(report)
 
 
+# Each pair compiles to the same machine code. Then come the kinds of fault and of warning, and words of the advice.
+LAYOUTS = {
+    "a return in a macro": (
+        flat("if (i >= n) return;\n__syncthreads();\nout[i] = x[i];"),
+        "#define LEAVE return\n" + flat("if (i >= n)\n{\nLEAVE;\n} __syncthreads(); out[i] = x[i];"),
+        ([], ["early_return"], "Keep every thread to the end"),
+    ),
+    "a sum over several lines": (
+        unary("if (t < n) y[0] += x[t];"),
+        unary("if (t < n) {\nfloat term = x[t];\nfloat before = y[0];\ny[0] = before + term;\n}"),
+        (["race"], [], "updates are lost"),
+    ),
+    "a stream that is named but not used": (
+        UNWISE["default_stream"],
+        UNWISE["default_stream"].replace("0>>>", "(void(s), 0)>>>"),
+        ([], ["default_stream"], "does not launch on the stream"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_same_machine_code_gets_one_verdict_however_it_is_written(name):
+    *sources, (faults, warnings, words) = LAYOUTS[name]
+    assert sources[0] != sources[1]
+    for source in sources:
+        report = checked(source, "sum" if faults else "copy")
+        assert (kinds(report), [warning.kind for warning in report.warnings]) == (faults, warnings), report
+        assert words in repr(report)
+
+
+def test_a_fault_keeps_its_case_its_cause_and_its_advice_apart():
+    (fault,) = checked(unary("y[t] = t < n ? x[t] : 0;")).faults
+    assert (str(fault.case), [line.number for line in fault.lines], fault.kernel) == ("with n = 1", [3], "k")
+    assert str(fault.cause).startswith("line 3 writes element 1 of the output")
+    assert fault.message == f"with n = 1, {fault.cause} {fault.advice}\n    3 | y[t] = t < n ? x[t] : 0;"
+
+
 @pytest.mark.parametrize(("wide", "passes"), [("blockIdx.x == 0", False), ("t >= 32", True)])
 def test_load_width_is_judged_over_the_whole_grid(wide, passes):
     body = f"if ({wide} && 4 * t + 4 <= n) {WIDE_COPY} {TAIL.replace('i < n', 'i < n && i < 4 * t + 4')}"

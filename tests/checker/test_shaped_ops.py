@@ -53,7 +53,7 @@ def test_torchs_own_answer_is_right_in_every_case(op, dtype):
         wrong = accuracy.wrong_elements(OPS[op], DTYPES[dtype], case.inputs, out)
         if (op, dtype) == ("gelu", "bf16"):  # A CPU with bf16 instructions flushes subnormal answers to zero.
             wrong = wrong[(out.flat[wrong] != 0) | (abs(case.inputs[0].flat[wrong]) > 2.0**-125)]
-        assert not len(wrong), (case.setting, case.inputs[0].flat[wrong[0]], out.flat[wrong[0]])
+        assert not len(wrong), (str(case.description), case.inputs[0].flat[wrong[0]], out.flat[wrong[0]])
 
 
 def test_rows_are_odd_long_far_from_zero_and_hold_nan_of_either_sign():

@@ -11,9 +11,9 @@ from bytes_in_flight.catalog.op import OUT
 from bytes_in_flight.checker.cases import Cases
 from bytes_in_flight.checker.trials import Trials, run_on
 from bytes_in_flight.compiler import call, tools
+from bytes_in_flight.devices.execution import Kind, Space
 from bytes_in_flight.devices.real.kernel import RealKernel
 from bytes_in_flight.devices.virtual.kernel import VirtualKernel
-from bytes_in_flight.devices.virtual.layout import Kind, Space
 from bytes_in_flight.system import driver, toolchain, workspace
 from support import generated
 
@@ -51,8 +51,7 @@ def on_the_card(code, number, steps, words):
 
 def _tried(virtual):
     trials = Trials(virtual, Cases(virtual.recipe, 0, virtual.largest_size))
-    for group in ("sizes", "values"):
-        trials.run_all(trials.cases.of(group))
+    trials.run_groups(["sizes", "values"])
     assert not any(
         trial.execution.halted or trial.execution.saw(Kind.LEFT_BARRIER, Kind.SPLIT_BARRIER) for trial in trials.done
     ), "This kernel is not safe on a GPU."

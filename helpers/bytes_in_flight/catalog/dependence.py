@@ -21,7 +21,7 @@ _GROWTH = 1.4  # A count that grows by more than this when a size doubles is tak
 
 
 def answer(op: "Op", inputs: Sequence[np.ndarray]) -> np.ndarray:
-    """It is flat, and NaN where the reference fails. Such a failure is reported when a real case meets it."""
+    """The reference's answer, flattened. If the reference fails it is NaN, and a real case reports the failure."""
     with np.errstate(all="ignore"):
         try:
             return np.asarray(op.reference(*inputs, *op.scalars.values()), np.float64).reshape(-1)

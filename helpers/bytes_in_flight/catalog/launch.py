@@ -12,8 +12,9 @@ def unravel(number: int, sides: Triple) -> Triple:
 
 def spelled(values: Triple, sides: Triple) -> str:
     """An index as 5, or as (5, 2) where the grid or the block has a second side."""
-    used = 3 if sides[2] != 1 else 2 if sides[1] != 1 else 1
-    return str(values[0]) if used == 1 else str(values[:used])
+    if sides[2] != 1:
+        return str(values)
+    return str(values[:2] if sides[1] != 1 else values[0])
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Launch:
 
     @property
     def threads(self) -> int:
-        """In one block."""
+        """The threads in one block."""
         return math.prod(self.block)
 
     def __str__(self) -> str:

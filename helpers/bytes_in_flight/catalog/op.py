@@ -1,5 +1,6 @@
 """What a kernel should compute: its arrays, its exact answer, and how far from that it may be."""
 
+import enum
 import math
 import numbers
 import re
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..system.errors import InputError, unknown
-from ..system.language import later, tr
+from ..system.language import Message, later, tr
 from . import dependence
 from .dtypes import DTYPES, Dtype
 
@@ -50,6 +51,23 @@ class Array:
 
     def count(self, sizes: Sizes) -> int:
         return math.prod(self.shape(sizes))
+
+
+class Symptom(enum.Enum):
+    """A way in which a kernel goes wrong, for which an op may have advice of its own."""
+
+    WRONG = enum.auto()  # An answer is far off.
+    INEXACT = enum.auto()  # An answer is close, but not close enough.
+    INEXACT_NEAR_ZERO = enum.auto()
+    BEYOND_THE_OUTPUT = enum.auto()  # A store goes past the output's end.
+    # The rest say that the kernel is wrong on one kind of input.
+    FAR_ABOVE_ZERO = enum.auto()
+    FAR_BELOW_ZERO = enum.auto()
+    TINY_VALUES = enum.auto()
+    OUTLIERS = enum.auto()
+    NAN = enum.auto()
+    NEGATIVE_NAN = enum.auto()
+    MASKED = enum.auto()
 
 
 def _is_amount(value: Any) -> bool:
@@ -159,6 +177,10 @@ class Op:
         """Whether it takes a matrix, and gives something for each row of it."""
         return len(self.sizes) == 2 and self.arrays[0].sides[0] == self.output.sides[0] == self.sizes[0]
 
+    def advice_for(self, symptom: Symptom | None) -> Message | None:
+        """The advice that this op has for a symptom. Only the course's own ops have any."""
+        return None
+
     def out_dtype(self, dtype: Dtype) -> Dtype:
         return DTYPES[self.output_dtype] if self.output_dtype else dtype
 
@@ -197,7 +219,7 @@ class Notes:
     _: KW_ONLY
     in_torch: Callable[..., Any]  # Takes the torch module, the inputs and the output.
     steps: tuple[str, ...] = ()  # The files in kernels/ops that compute it, if it has the course's variants.
-    advice: Mapping[str, str] = field(default_factory=dict)  # Marked with `later`. By "inexact", or a kind of input.
+    advice: Mapping[Symptom, Message] = field(default_factory=dict)
     instructions: int = 0  # For an element, in the textbook formula's SASS for sm_90. 0 if they are too few to matter.
     may_lose_infinity: bool = False  # Whether NaN is right, too, where the answer is infinite.
 
@@ -209,8 +231,11 @@ class CourseOp(Op):
         super().__init__(*arguments, **options)
         vars(self)["notes"] = notes
 
+    def advice_for(self, symptom: Symptom | None) -> Message | None:
+        return self.notes.advice.get(symptom) if symptom else None
+
     def __reduce__(self) -> Any:
-        """It travels to a child process by name, since its reference is a lambda."""
+        """Pickle the op by its name, since its reference is a lambda."""
         from .registry import find_op
 
         return find_op, (self.name,)
@@ -249,7 +274,9 @@ def _scalars(scalars: Any) -> dict[str, float]:
 
 
 def _ranges(given: Any, names: Sequence[str]) -> dict[str, Range]:
-    ranges = {} if given is None else dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
+    if given is None:
+        return {}
+    ranges = given if isinstance(given, Mapping) else dict.fromkeys(names, given)
     for name, bounds in ranges.items():
         if name not in names:
             raise unknown(later("input"), name, names)

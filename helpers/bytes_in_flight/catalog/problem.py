@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..system.language import tr
+from ..system.language import Message, Words
 from .dtypes import Dtype
-from .op import Op, Sizes
+from .op import OUT, Op, Sizes
 from .registry import Shape
 
 
@@ -28,9 +28,12 @@ def ordinary(op: Op, dtype: Dtype, shape: Shape) -> Problem:
     return Problem(tuple(inputs), sizes)
 
 
-def array_labels(op: Op) -> list[str]:
-    """How messages name each input, and then the output."""
+def array_label(op: Op, name: str) -> Words:
+    """What messages call one of an op's arrays. Only an op with several inputs of different roles uses their names."""
+    if name == OUT:
+        return Message("the output")
     if op.inputs == 1:
-        return [tr("the input"), tr("the output")]
-    inputs = (tr("input {number}", number=at + 1) if op.elementwise else one.name for at, one in enumerate(op.arrays))
-    return [*inputs, tr("the output")]
+        return Message("the input")
+    if op.elementwise:
+        return Message("input {number}", number=1 + [array.name for array in op.arrays].index(name))
+    return name

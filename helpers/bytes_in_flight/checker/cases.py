@@ -7,18 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..catalog.op import Sizes
-from ..catalog.problem import Problem, array_labels
+from ..catalog.op import OUT, Op, Sizes, Symptom
+from ..catalog.problem import Problem, array_label
 from ..compiler.recipe import Recipe
 from ..devices import findings
-from ..devices.virtual.phrases import spaced
-from ..system.language import later, tr, translated
+from ..system.language import Listed, Message
 
 GROUPS = {
-    "whole": later("whole blocks"),
-    "sizes": later("awkward sizes"),
-    "values": later("special values"),
-    "offsets": later("offset arrays"),
+    "whole": Message("whole blocks"),
+    "sizes": Message("awkward sizes"),
+    "values": Message("special values"),
+    "offsets": Message("offset arrays"),
+}
+_SPECIAL_ROWS = {
+    Symptom.FAR_ABOVE_ZERO: Message("rows far above zero"),
+    Symptom.FAR_BELOW_ZERO: Message("rows far below zero"),
+    Symptom.TINY_VALUES: Message("tiny values"),
+    Symptom.OUTLIERS: Message("a few large values among small ones"),
+    Symptom.NAN: Message("a NaN"),
+    Symptom.NEGATIVE_NAN: Message("a NaN whose sign bit is set"),
+    Symptom.MASKED: Message("most of each row masked with −∞"),
 }
 LARGE_N = 70_001
 # Rows and columns. The first list is always tried, and the second where the kernel is quick enough.
@@ -31,35 +39,41 @@ _VALUES_SHAPE, _LONG_VALUES_SHAPE, _MASKED_SHAPE = (6, 200), (2, 1100), (2, 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Case(Problem):
-    group: str
-    labels: tuple[str, ...]
-    about: str = ""  # What is special in its values.
-    is_optional: bool = False
+    """One set of inputs."""
+
+    op: Op
+    group: str  # One of GROUPS.
+    symptom: Symptom | None = None  # For rows of special values: what a wrong answer on them shows.
+    is_optional: bool = False  # It is left out for a kernel that does much work.
 
     @property
     def n(self) -> int:
         return math.prod(self.sizes.values())
 
     @property
-    def setting(self) -> str:
-        sizes = findings.setting(self.sizes)
-        if self.about:
-            return spaced(tr("with {sizes}, and {values}", sizes=sizes, values=translated(self.about)))
+    def description(self) -> Message:
+        """The case in words, to go before a fault's cause, as in "with n = 5"."""
+        sizes = findings.named_sizes(self.sizes)
+        if self.symptom:
+            return Message("with {sizes}, and {values}", sizes=sizes, values=_SPECIAL_ROWS[self.symptom])
         if not any(self.offsets):
-            return tr("with {sizes}", sizes=sizes)
+            return Message("with {sizes}", sizes=sizes)
         if len(set(self.offsets)) == 1:
-            return tr(
+            return Message(
                 "with {sizes} and arrays that start 1 element past a 16-byte boundary"
                 if self.offsets[0] == 1
                 else "with {sizes} and arrays that start {count} elements past a 16-byte boundary",
                 sizes=sizes,
                 count=self.offsets[0],
             )
-        array = self.labels[self.offsets.index(1)]
-        return spaced(tr("with {sizes} and {array} alone off a 16-byte boundary", sizes=sizes, array=array))
+        names = [*(array.name for array in self.op.arrays), OUT]
+        array = array_label(self.op, names[self.offsets.index(1)])
+        return Message("with {sizes} and {array} alone off a 16-byte boundary", sizes=sizes, array=array)
 
 
 class Cases:
+    """Makes the cases for one kernel. The same seed always gives the same ones."""
+
     def __init__(self, recipe: Recipe, seed: int, largest: int = 2**62, asked: Sequence[Sizes] = ()) -> None:
         """Sizes that are `asked` for take the place of the usual ones."""
         self.asked = asked
@@ -72,10 +86,10 @@ class Cases:
             inputs = tuple(
                 self._in_range(a.name, x.astype(self.dtype.numpy)) for a, x in zip(self.op.arrays, arrays, strict=True)
             )
-        return Case(inputs, sizes, group=group, labels=tuple(array_labels(self.op)), **more)  # type: ignore[arg-type]
+        return Case(inputs, sizes, group=group, op=self.op, **more)  # type: ignore[arg-type]
 
     def _in_range(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Values outside the op's range give way to its bounds, and to others inside it."""
+        """Replace the values outside the op's range with random ones inside it, and with its bounds."""
         if name not in self.op.ranges:
             return values
         low, high = self.op.ranges[name]
@@ -90,7 +104,7 @@ class Cases:
         return np.where(inside(values), values, np.where(inside(spare), spare, values.dtype.type(sum(near) / 2)))
 
     def _ordinary(self, sizes: Sizes) -> list[np.ndarray]:
-        """Every size is a prefix of the same arrays, so a failing size can be shrunk."""
+        """Normally distributed inputs. Each size is a prefix of the same arrays, so a failing size can be shrunk."""
         streams = (np.random.default_rng([self.seed, index]) for index in range(self.op.inputs))
         return [
             2.5 * rng.standard_normal(a.shape(sizes), np.float32)
@@ -106,7 +120,7 @@ class Cases:
         return self._case(group, sizes, self._ordinary(sizes), **more)
 
     def whole(self, tiles: int) -> Case:
-        """It leaves no tail, and every row is aligned."""
+        """A case that fills whole blocks, so that it leaves no tail and every row is aligned."""
         if self.is_flat:
             return self.sized(min(tiles * self.tile, (self.largest + 1) // 2), "whole")
         return self.sized((32, 256 * min(tiles, 4)), "whole")
@@ -169,28 +183,28 @@ class Cases:
         first, *rest = self._ordinary(sizes)
         place = np.arange(first.size).reshape(first.shape)
         kinds = {
-            later("rows far above zero"): first + 300,
-            later("rows far below zero"): first - 300,
-            later("tiny values"): first / 4000,
-            later("a few large values among small ones"): np.where(place % 211 == 199, 150, first),
-            later("a NaN"): np.where(place == first.size - 1, np.nan, first),
-            later("a NaN whose sign bit is set"): np.where(place == 37, np.copysign(np.nan, -1), first),
+            Symptom.FAR_ABOVE_ZERO: first + 300,
+            Symptom.FAR_BELOW_ZERO: first - 300,
+            Symptom.TINY_VALUES: first / 4000,
+            Symptom.OUTLIERS: np.where(place % 211 == 199, 150, first),
+            Symptom.NAN: np.where(place == first.size - 1, np.nan, first),
+            Symptom.NEGATIVE_NAN: np.where(place == 37, np.copysign(np.nan, -1), first),
         }
-        return (self._case("values", sizes, [values, *rest], about=about) for about, values in kinds.items())
+        return (self._case("values", sizes, [values, *rest], symptom=symptom) for symptom, values in kinds.items())
 
     def _large_at_the_ends(self) -> Case:
         """Rows that are longer than any block. A loop that ends early misses the value that matters most."""
         sizes = self.sized(_LONG_VALUES_SHAPE).sizes
         first, *rest = self._ordinary(sizes)
         first.flat[[0, -1]] = 150
-        return self._case("values", sizes, [first, *rest], about=later("a few large values among small ones"))
+        return self._case("values", sizes, [first, *rest], symptom=Symptom.OUTLIERS)
 
     def masked(self) -> Case:
-        """As attention masks its scores. The first row keeps its start, and the others their ends."""
+        """Rows that are masked as attention's scores are. The first keeps its start, and the others their ends."""
         sizes = self.sized(_MASKED_SHAPE).sizes
         first, *rest = self._ordinary(sizes)
         first[0, 10:] = first[1:, :-10] = -np.inf
-        return self._case("values", sizes, [first, *rest], about=later("most of each row masked with −∞"))
+        return self._case("values", sizes, [first, *rest], symptom=Symptom.MASKED)
 
     def _offsets(self) -> Iterator[Case]:
         count = self.op.inputs + 1
@@ -216,6 +230,15 @@ class Cases:
                 yield self._case(group, sizes, [rng.choice(special, array.shape(sizes)) for array in self.op.arrays])
             else:
                 yield from self._row_values(sizes)
+
+    def description(self, groups: Sequence[str]) -> Listed:
+        """What these groups of cases hold, for a verdict's first line."""
+        if self.asked:
+            return Listed(Message("the shapes that were asked for"))
+        parts = [GROUPS[group] for group in groups]
+        if "values" in groups and self.dtype.size == 2 and self.op.elementwise and not self.op.ranges:
+            parts.append(Message("every half" if self.dtype.name == "f16" else "every bf16"))
+        return Listed(*parts)
 
     def of(self, group: str) -> Iterable[Case]:
         if self.asked:

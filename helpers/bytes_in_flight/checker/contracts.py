@@ -9,7 +9,7 @@ from ..compiler.parse.entry import LAUNCH
 from ..compiler.parse.parameters import COLUMNS, ROWS
 from ..devices import findings, guessing, plans
 from ..devices.virtual.kernel import VirtualKernel
-from ..system.language import listed, sentences, tr
+from ..system.language import Listed, Message
 from .cases import Cases
 from .trials import Trials
 
@@ -17,14 +17,14 @@ _SPELLINGS = {ROWS: "rows", COLUMNS: "cols"}
 
 
 def _is_right(kernel: VirtualKernel) -> bool:
-    """On whole blocks of ordinary values, where nothing but the meaning of its parameters should matter."""
+    """Whether it is right on whole blocks of ordinary values, where only its parameters' meaning should matter."""
     trials = Trials(kernel, Cases(kernel.recipe, 0, kernel.largest_size))
     case = trials.cases.whole(1) if plans.is_flat(kernel.recipe) else trials.cases.sized((32, 256))
     return kernel.plan_is_sound and trials.run(case).is_right
 
 
 def _other_order(kernel: VirtualKernel) -> Fault | None:
-    """Where names do not tell parameters apart, the kernel may be right with them in another order."""
+    """A fault if the kernel is right only with its parameters in another order, which their names allow."""
     entry = kernel.entry
     if not entry.alternatives:
         return None
@@ -36,17 +36,17 @@ def _other_order(kernel: VirtualKernel) -> Fault | None:
             if not _is_right(other):
                 continue
         meanings = (
-            tr("{parameter} is {role}", parameter=parameter.name or at + 1, role=_SPELLINGS.get(role, role))
+            Message("{parameter} is {role}", parameter=parameter.name or at + 1, role=_SPELLINGS.get(role, role))
             for at, (parameter, role) in enumerate(zip(entry.parameters, roles, strict=True))
             if role != entry.roles[at]
         )
-        text = tr(
+        cause = Message(
             "the parameters' names do not say which is which. Taken in order they give wrong answers, and they give "
-            "right ones if {meanings}. To state what you mean, name them as in {signature}.",
-            meanings=listed(meanings),
-            signature=kernel.recipe.signature,
+            "right ones if {meanings}.",
+            meanings=Listed(*meanings),
         )
-        return Fault("unsupported", text)
+        advice = Message("To state what you mean, name them as in {signature}.", signature=kernel.recipe.signature)
+        return Fault("unsupported", cause, advice)
     return None
 
 
@@ -54,44 +54,41 @@ def unknown(kernel: VirtualKernel) -> Fault | None:
     """Why the kernel cannot be judged until its author says how it is called."""
     if fault := _other_order(kernel):
         return fault
-    return None if kernel.plan_is_sound else Fault("unsupported", guessing.no_sound_launch(kernel.recipe))
+    return None if kernel.plan_is_sound else guessing.no_sound_launch(kernel.recipe)
 
 
-def failed_guesses(trials: Trials) -> list[Fault]:
-    """Takes the cases in which the guessed launch failed out of `trials`, and says why for the first."""
+def remove_failed_guesses(trials: Trials) -> list[Fault]:
+    """Remove from `trials` the cases in which the guessed launch failed. Returns the fault of the first, if any."""
     guesses = [findings.failed_guess(trials.kernel, trial.execution) for trial in trials.done]
     failed = [(trial, fault) for trial, fault in zip(trials.done, guesses, strict=True) if fault]
     trials.done = [trial for trial, fault in zip(trials.done, guesses, strict=True) if not fault]
-    return [
-        dataclasses.replace(fault, message=tr("{setting}, {fault}", setting=trial.case.setting, fault=fault.message))
-        for trial, fault in failed[:1]
-    ]
+    return [dataclasses.replace(fault, case=trial.case.description) for trial, fault in failed[:1]]
 
 
-def about_the_block(kernel: VirtualKernel) -> tuple[list[str], list[Fault]]:
+def about_the_block(kernel: VirtualKernel) -> tuple[list[Message], list[Fault]]:
     """Notes and warnings on the block sizes at which a kernel that has passed gives right answers."""
     if not (plan := kernel.plan):
         return [], []
     right = kernel.guesser().right_blocks(plan)
     if right is None or set(right) >= set(plans.USUAL_BLOCKS):
         return [], []
-    text = tr("Of the usual block sizes, it gives right answers only with {sizes} threads.", sizes=listed(right))
+    text = Message("Of the usual block sizes, it gives right answers only with {sizes} threads.", sizes=Listed(*right))
     if BLOCK in right:
         return [text], []
-    advice = tr(
+    advice = Message(
         "It reads blockDim, so it may be meant for any size. If it is not, state the size with --block {threads}.",
         threads=plan.threads,
     )
-    return [], [Fault("block_size", sentences(text, advice))]
+    return [], [Fault("block_size", text, advice)]
 
 
-def notes(kernel: VirtualKernel) -> Iterator[str]:
-    """How it was launched, unless that is plain."""
+def notes(kernel: VirtualKernel) -> Iterator[Message]:
+    """Notes on how the kernel was launched, unless it was in the usual way."""
     if kernel.plan and not kernel.plan.is_default:
-        yield tr(
+        yield Message(
             "It was launched with {plan}. To choose for yourself, define {function}.",
-            plan=kernel.plan.text,
+            plan=kernel.plan.description,
             function=f"launch{kernel.recipe.signature[:-1]}, cudaStream_t stream)",
         )
     if not kernel.entry.is_kernel and kernel.entry.declaration.name not in (LAUNCH, kernel.recipe.kernel):
-        yield tr("It was launched by {function}.", function=kernel.entry.name)
+        yield Message("It was launched by {function}.", function=kernel.entry.name)

@@ -1,140 +1,152 @@
-"""Gather the faults that trials show: one for each cause, at the smallest size that has it."""
+"""Gather the faults that the trials show: one for each cause, at the smallest size that has it."""
 
 import contextlib
+import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..catalog.fault import Fault
-from ..catalog.op import CourseOp
+from ..catalog.op import Symptom
+from ..compiler.parse.parameters import Parameter
 from ..compiler.ptx import Unreadable
-from ..compiler.recipe import Recipe
 from ..devices import findings
-from ..devices.virtual import wording
+from ..devices.execution import OUTPUT, ArrayId, Incident, Kind, Space, Touch
+from ..devices.virtual import incidents, wording
 from ..devices.virtual.device import Settings
-from ..devices.virtual.execution import Incident
-from ..devices.virtual.layout import Kind, Space, Touch
-from ..devices.virtual.phrases import spaced
-from ..system.language import later, tr, translated
+from ..system.language import Message
 from . import outputs
 from .trials import Trial, Trials
 
-Cause = tuple[Any, ...]
-Wording = Callable[[Sequence[Trial]], Fault]  # It may look at every trial.
 _MOST_OF_A_KIND = 2
-_SHRINKING_TICKS, _AS_WRITTEN_TICKS = 3 * 10**8, 5 * 10**7
+_SHRINKING_TICKS, _UNOPTIMIZED_TICKS = 3 * 10**8, 5 * 10**7
+_WIDE_SHARE = 0.75  # The share of each input that wide loads must fetch. A head or a tail may well be narrow.
+_SIDE = 60  # Its square fills no block exactly, and is a multiple of every vector's width.
 
 
-def _is_whole(recipe: Recipe, trial: Trial) -> bool:
+@dataclass(frozen=True)
+class _Cause:
+    """What makes two faults the same one, when they show in different cases."""
+
+    kind: str
+    array: ArrayId | None = None  # For a race, and for an overrun of any array but the op's own.
+    distance: int = -1  # For a race: how far apart its threads are.
+    in_whole_blocks: bool = False  # For an overrun of the op's arrays: it shows even where there is no tail.
+
+
+_OVERRUN, _OVERRUN_IN_WHOLE_BLOCKS = _Cause("out_of_bounds"), _Cause("out_of_bounds", in_whole_blocks=True)
+# Makes the fault for a cause. It is given all the trials, since good advice may need to compare them.
+_Explainer = Callable[[Sequence[Trial]], Fault]
+
+
+def _fills_whole_blocks(trial: Trial) -> bool:
+    recipe = trial.recipe
     return recipe.op.elementwise and trial.case.n % (recipe.block * recipe.per_thread) == 0
 
 
 def _overruns(trial: Trial) -> list[Incident]:
-    return [one for one in trial.execution.saw(Kind.OUT_OF_BOUNDS) if one.place.array in trial.case.labels]
+    """The accesses outside the op's own arrays."""
+    return [one for one in trial.execution.saw(Kind.OUT_OF_BOUNDS) if one.place.array.is_argument]
 
 
-def _why_outside(recipe: Recipe, trial: Trial, incident: Incident, trials: Sequence[Trial]) -> str:
-    """Advice that needs more than the one access to go on, or ""."""
-    place, op = incident.place, recipe.op
-    if place.array not in trial.case.labels or not 0 <= place.offset < 2**30:
-        return ""
-    if isinstance(op, CourseOp) and place.array == trial.case.labels[-1] and "beyond the output" in op.notes.advice:
-        return translated(op.notes.advice["beyond the output"])
-    if _is_whole(recipe, trial) and not recipe.launches_itself and place.offset >= place.size:
+def _overrun_advice(trial: Trial, incident: Incident, trials: Sequence[Trial]) -> Message | None:
+    """Advice that takes more to find than the one access, if there is any."""
+    place, recipe, op = incident.place, trial.recipe, trial.recipe.op
+    if not place.array.is_argument or not 0 <= place.offset < 2**30:
+        return None
+    if place.array == OUTPUT and (advice := op.advice_for(Symptom.BEYOND_THE_OUTPUT)):
+        return advice
+    if _fills_whole_blocks(trial) and not recipe.launches_itself and place.offset >= place.size:
         width = place.width // place.element
         if width > 1 and (width == recipe.per_thread or place.offset % (width * place.width) == 0):
-            return tr(
+            return Message(
                 "An index into a pointer to vectors counts vectors, not elements. Divide it by {width}, "
                 "or add the element's index to the pointer before you cast it.",
                 width=width,
             )
-        if (
-            not any(one.place.offset >= place.size + 2 * place.width for one in _overruns(trial))
-            and incident.act.thread.number == recipe.block - 1
-        ):
-            return tr("Here n fills the blocks exactly, so the index itself goes too far. Look for a stray + 1.")
-        return tr(
+        is_just_past_the_end = all(one.place.offset < place.size + 2 * place.width for one in _overruns(trial))
+        if is_just_past_the_end and incident.action.thread.number == recipe.block - 1:
+            return Message("Here n fills the blocks exactly, so the index itself goes too far. Look for a stray + 1.")
+        return Message(
             "Here n fills the blocks exactly, at {count} element(s) for each thread, so the index itself "
             "goes too far. Check it against --per-thread.",
             count=recipe.per_thread,
         )
-    only_loads = all(one.act.touch == Touch.LOAD for other in trials for one in _overruns(other))
+    only_loads = all(one.action.touch == Touch.LOAD for other in trials for one in _overruns(other))
     if only_loads and not any(len(other.missing) or len(other.wrong) or other.result.states.any() for other in trials):
-        return tr(
+        return Message(
             "The stores are guarded and the answer is right, but this load comes before the test. Move it inside."
         )
     if not op.elementwise and len(op.sizes) > 1 and place.offset >= place.size:
-        return tr("Compare the row and the column each with its own size, and check which size is the stride.")
-    return ""
+        return Message("Compare the row and the column each with its own size, and check which size is the stride.")
+    return None
 
 
-def _incident(recipe: Recipe, trial: Trial, incident: Incident, trials: Sequence[Trial]) -> Fault:
-    text = ""
-    if incident.kind == Kind.OUT_OF_BOUNDS:
-        text = wording.out_of_bounds(incident, _why_outside(recipe, trial, incident, trials))
+def _of_incident(trial: Trial, incident: Incident, trials: Sequence[Trial]) -> Fault:
+    """The incident's fault, with better advice where the case gives a reason for some."""
+    fault, advice = wording.fault_of(incident), None
+    if incident.kind == Kind.OUT_OF_BOUNDS and not incident.place.is_freed:
+        advice = _overrun_advice(trial, incident, trials)
     elif incident.kind == Kind.MISALIGNED and any(trial.case.offsets):
-        fix = tr("Test every pointer with `uintptr_t(p) % 16 == 0`, and take a scalar path if one fails.")
-        text = wording.misaligned(incident, fix)
+        advice = Message("Test every pointer with `uintptr_t(p) % 16 == 0`, and take a scalar path if one fails.")
     elif incident.kind == Kind.MISALIGNED and len(trial.case.sizes) > 1 and incident.place.space == Space.GLOBAL:
-        fix = tr(
+        advice = Message(
             "A row is aligned only if its length is a multiple of the vector's: "
             "test that, and take a scalar path if not."
         )
-        text = wording.misaligned(incident, fix)
-    return wording.fault_of(incident, recipe.source, text)
+    return dataclasses.replace(fault, advice=advice) if advice else fault
 
 
-def _causes(recipe: Recipe, trial: Trial) -> Iterator[tuple[Cause, Wording]]:
-    execution, source = trial.execution, recipe.source
+def _cause_of(trial: Trial, incident: Incident) -> _Cause:
+    array = incident.place.array
+    if incident.kind == Kind.RACE:
+        return _Cause("race", array, incidents.distance(incident))
+    if incident.kind != Kind.OUT_OF_BOUNDS:
+        return _Cause(wording.fault_of(incident).kind)
+    if not array.is_argument:
+        return _Cause("out_of_bounds", array)
+    return _OVERRUN_IN_WHOLE_BLOCKS if _fills_whole_blocks(trial) else _OVERRUN
+
+
+def _causes(trial: Trial) -> dict[_Cause, _Explainer]:
+    """The causes of the faults in one trial, in the order in which they are reported."""
+    execution = trial.execution
+    causes: dict[_Cause, _Explainer] = {}
+
+    def add(fault: Fault) -> None:
+        causes.setdefault(_Cause(fault.kind), lambda _: fault)
+
     for fault in execution.faults:
-        yield (fault.kind,), lambda _, fault=fault: fault  # type: ignore[misc]
-    incidents, returns = wording.telling(execution, source)
-    for incident in incidents:
-        kind = wording.fault_of(incident, source).kind
-        cause: Cause = (kind,)
-        if incident.kind == Kind.RACE:
-            cause = (kind, incident.place.array, wording.reach(incident))
-        elif incident.kind == Kind.OUT_OF_BOUNDS and incident.place.array not in trial.case.labels:
-            cause = (kind, incident.place.array)
-        elif incident.kind == Kind.OUT_OF_BOUNDS and _is_whole(recipe, trial):
-            cause = (kind, "whole")
-        yield cause, partial(_incident, recipe, trial, incident)
-    for position, changed in trial.changed.items():
-        template = later(
-            "{elements} was changed in {array}. Store to the output alone, and declare inputs const."
-            if len(changed) == 1
-            else "{elements} were changed in {array}. Store to the output alone, and declare inputs const."
-        )
-        text = spaced(tr(template, elements=outputs.elements(changed), array=trial.case.labels[position]))
-        yield ("modified_input",), lambda _, text=text: Fault("modified_input", text)  # type: ignore[misc]
+        add(fault)
+    for incident in incidents.faulty(execution):
+        causes.setdefault(_cause_of(trial, incident), partial(_of_incident, trial, incident))
+    if trial.changed:
+        add(outputs.modified_input(trial))
     if len(trial.undefined):
-        origin = execution.origins.get(int(trial.result.states[trial.undefined[0]]))
-        use = tr(
-            "element {index} of the output" if trial.result.out.size > 1 else "the output", index=trial.undefined[0]
-        )
-        yield ("uninitialized",), lambda _: wording.undefined(origin, use, source)
+        add(outputs.undefined(trial))
     if len(trial.missing):
-        yield ("unwritten",), lambda all_: Fault("unwritten", outputs.unwritten(recipe, trial, all_))
+        causes.setdefault(_Cause("unwritten"), partial(outputs.unwritten, trial))
     if len(trial.wrong):
-        yield ("wrong_value",), lambda all_: Fault("wrong_value", outputs.wrong_value(recipe, trial, all_))
-    if returns and not trial.is_right:  # A return before a barrier is legal, but now it is the likely cause.
-        yield ("barrier",), lambda _: wording.fault_of(returns[0], source)
+        causes.setdefault(_Cause("wrong_value"), partial(outputs.wrong_value, trial))
+    if (returns := incidents.early_returns(execution)) and not trial.is_right:
+        add(wording.fault_of(returns[0]))  # A return before a barrier is legal, but here it is the likely cause.
+    return causes
 
 
-def _shrunk(trials: Trials, trial: Trial, cause: Cause) -> Trial:
-    """Bisect between this size and the one before it, which did not have the fault."""
+def _shrunk(trials: Trials, trial: Trial, cause: _Cause) -> Trial:
+    """The trial at the smallest size that has this cause, found by bisecting from the last size that passed."""
     sized = [other.case.n for other in trials.done if other.case.group == "sizes" and other.case.n < trial.case.n]
     passing = max(sized, default=trial.case.n)
     cost = trial.execution.ticks * math.log2(max(2, trial.case.n - passing))
     can_shrink = trials.cases.is_flat and not trials.cases.asked and trial.case.group == "sizes"
-    if not can_shrink or cost > _SHRINKING_TICKS or "whole" in cause:
+    if not can_shrink or cost > _SHRINKING_TICKS or cause.in_whole_blocks:
         return trial
     while trial.case.n - passing > 1:
         middle = trials.run(trials.cases.sized((passing + trial.case.n) // 2))
-        if cause in dict(_causes(trial.recipe, middle)):
+        if cause in _causes(middle):
             trial = middle
         else:
             passing = middle.case.n
@@ -142,58 +154,30 @@ def _shrunk(trials: Trials, trial: Trial, cause: Cause) -> Trial:
 
 
 def gather(done: Sequence[Trial], trials: Trials | None = None) -> list[tuple[Trial, Fault]]:
-    """With `trials`, each fault's size is shrunk."""
-    first: dict[Cause, Trial] = {}
+    """Each cause's fault, and the trial that shows it. With `trials`, more are run to find its smallest size."""
+    first: dict[_Cause, Trial] = {}
     for trial in done:
-        for cause, _ in _causes(trial.recipe, trial):
+        for cause in _causes(trial):
             first.setdefault(cause, trial)
-    # An index that overruns whole blocks is not mended by a guard, so that fault takes the place of a smaller size's.
-    if (whole := ("out_of_bounds", "whole")) in first:
-        first = {cause: first[cause] for cause in (whole if one == whole[:1] else one for one in first)}
+    # A guard does not fix an index that overruns whole blocks, so that fault takes the place of a smaller size's.
+    if _OVERRUN_IN_WHOLE_BLOCKS in first:
+        causes = (_OVERRUN_IN_WHOLE_BLOCKS if cause == _OVERRUN else cause for cause in first)
+        first = {cause: first[cause] for cause in causes}
     found: list[tuple[Trial, Fault]] = []
     for cause, trial in first.items():
-        # The race that reaches furthest needs the strongest cure, so it speaks for its array.
-        is_outdone = cause[0] == "race" and any(known[:2] == cause[:2] and known > cause for known in first)
-        if is_outdone or sum(fault.kind == cause[0] for _, fault in found) == _MOST_OF_A_KIND:
+        # Of an array's races, the one between the furthest threads needs the strongest fix, so it stands for them all.
+        is_outdone = cause.kind == "race" and any(
+            other.array == cause.array and other.distance > cause.distance for other in first
+        )
+        if is_outdone or sum(fault.kind == cause.kind for _, fault in found) == _MOST_OF_A_KIND:
             continue
-        trial = _shrunk(trials, trial, cause) if trials and not trial.execution.halted else trial
-        word = next(word for own, word in _causes(trial.recipe, trial) if own == cause)
-        fault = word(done)
+        if trials and not trial.execution.halted:
+            trial = _shrunk(trials, trial, cause)
+        fault = _causes(trial)[cause](done)
         if fault.kind != "unsupported":
-            text = tr("{setting}, {fault}", setting=trial.case.setting, fault=fault.message)
-            fault = Fault(fault.kind, text, fault.line, fault.file, fault.kernel)
+            fault = dataclasses.replace(fault, case=trial.case.description)
         found.append((trial, fault))
     return found
-
-
-def miscounted(trials: Trials, found: Sequence[Fault]) -> list[Fault]:
-    """A kernel that overruns may be right for another meaning of its count. Try the two that people use."""
-    recipe = trials.kernel.recipe
-    if not recipe.op.elementwise or not any(map(_overruns, trials.done)):
-        return list(found)
-    # This size fills no block exactly, so a kernel with no guard at all is right for neither.
-    case, (size,) = trials.cases.sized(60 * 60), recipe.op.sizes
-    meanings = {
-        case.n // width: tr("the kernel's count counts vectors of {width} elements", width=width) for width in (2, 4, 8)
-    }
-    for count, meaning in (meanings | {60: tr("the kernel's count is the side of a square")}).items():
-        if not trials.run(case, {size: count}).is_right:
-            continue
-        takes_vectors = any(one.is_pointer and one.type[-1][-1] in "24" for one in trials.kernel.entry.parameters)
-        misfit = Fault(
-            "unsupported",
-            tr(
-                "The parameters do not fit {op}: {meaning}, and it is given the number of elements. "
-                "They must be {signature}, under any names, with any n from 1 up.",
-                op=recipe.op.name,
-                meaning=meaning,
-                signature=recipe.signature,
-            ),
-        )
-        if takes_vectors or count == 60 or any(_is_whole(recipe, one) and _overruns(one) for one in trials.done):
-            return [misfit]
-        return [*found, Fault("out_of_bounds", misfit.message)]  # Or else its guard tests the wrong index.
-    return list(found)
 
 
 def hidden_by_the_compiler(trials: Trials) -> list[Fault]:
@@ -208,10 +192,69 @@ def hidden_by_the_compiler(trials: Trials) -> list[Fault]:
         tried = [cases.sized(shape) for shape in shapes if np.prod(shape) <= cases.largest]
     with contextlib.suppress(Unreadable), trials.kernel.unoptimized() as kernel:
         for case in tried:
-            result = kernel.run(case, Settings(budget=_AS_WRITTEN_TICKS))
+            result = kernel.run(case, Settings(budget=_UNOPTIMIZED_TICKS))
             if findings.failed_guess(kernel, result.execution):
                 continue
             result.execution.incidents = result.execution.saw(Kind.OUT_OF_BOUNDS)
             result.execution.faults, result.execution.halted = [], False
             done.append(Trial(kernel.recipe, case, result))
     return [fault for _, fault in gather(done) if fault.kind == "out_of_bounds"]
+
+
+def _points_to_vectors(parameter: Parameter) -> bool:
+    """Whether it points to several elements at a time: to a float4, a half2 or any struct, whatever that is called."""
+    pointee = parameter.type[-1]
+    return parameter.is_pointer and pointee != "void" and (not parameter.dtype_name or pointee.endswith("2"))
+
+
+def unless_miscounted(trials: Trials, found: list[Fault]) -> list[Fault]:
+    """The faults to report for a kernel that overruns, which may be right if its count means something else.
+
+    People use two other meanings: a count of vectors, and the side of a square. Each is tried by passing that count.
+    """
+    recipe = trials.kernel.recipe
+    if not recipe.op.elementwise or not any(map(_overruns, trials.done)):
+        return found
+    case, (size,) = trials.cases.sized(_SIDE**2), recipe.op.sizes
+    meanings = {
+        case.n // width: Message("the kernel's count counts vectors of {width} elements", width=width)
+        for width in (2, 4, 8)
+    }
+    meanings[_SIDE] = Message("the kernel's count is the side of a square")
+    count = next((count for count in meanings if trials.run(case, {size: count}).is_right), None)
+    if count is None:
+        return found
+    cause = Message(
+        "The parameters do not fit {op}: {meaning}, and it is given the number of elements.",
+        op=recipe.op.name,
+        meaning=meanings[count],
+    )
+    advice = Message("They must be {signature}, under any names, with any n from 1 up.", signature=recipe.signature)
+    takes_vectors = any(map(_points_to_vectors, trials.kernel.entry.parameters))
+    if takes_vectors or count == _SIDE or any(_fills_whole_blocks(one) and _overruns(one) for one in trials.done):
+        return [Fault("unsupported", cause, advice)]
+    return [*found, Fault("out_of_bounds", cause, advice)]  # More likely, its guard tests the vector's index against n.
+
+
+def narrow_loads(trials: Trials, widest: int, wanted: int) -> list[Fault]:
+    """A fault unless loads of `wanted` bits fetch most of each input. `widest` is the machine code's widest load."""
+    advice = Message("Load every input through a type that is as wide and as aligned, such as float4 for 128 bits.")
+    if widest < wanted:
+        cause = Message(
+            "the widest load in the machine code is {widest} bits, and {wanted} are asked for.",
+            widest=widest,
+            wanted=wanted,
+        )
+        return [Fault("narrow_load", cause, advice)]
+    for array, traffic in trials.run(trials.cases.whole(16)).execution.traffic.items():
+        total, wide = traffic.loaded.sum(), traffic.loaded[(wanted // 8).bit_length() - 1 :].sum()
+        if array.is_argument and wide < _WIDE_SHARE * total:
+            cause = Message(
+                "the machine code has a {bits}-bit load, but on aligned arrays narrower ones fetch "
+                "{share:.0%} of {array}.",
+                bits=wanted,
+                share=float(1 - wide / total),
+                array=array.label,
+            )
+            return [Fault("narrow_load", cause, advice)]
+    return []

@@ -6,6 +6,7 @@ output is never written.
 """
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,21 +15,23 @@ import numpy as np
 from ..catalog.fault import Fault
 from ..catalog.launch import Launch
 from ..catalog.op import OUT, CourseOp, Sizes
+from ..catalog.problem import array_label
 from ..devices import findings
+from ..devices.execution import OUTPUT, Execution, Kind, State
 from ..devices.virtual.device import Settings
-from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
-from ..devices.virtual.layout import Kind, State
 from ..devices.virtual.memory import Buffer, Full
-from ..system.language import sentences, tr
+from ..system.language import Message
+from .edges import Point
 from .large_problem import MOST_UNSLICED, LargeProblem
 
 Blocks = Callable[[Launch], Sequence[range]]
-_PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the most telling first.
+_PLACES = (0, 1, 0.5, 0.25, 0.75)  # Where in the grid a sample's blocks lie, the likeliest to show a fault first.
 _NEIGHBOURS = 2  # Blocks that run together, so that a race between them shows.
 _DRAWN = 128
 _MOST_REAL_IN_A_SAMPLE, _MOST_REAL_INPUT = 2**18, 2**22  # Elements.
-_CLEARLY_SHORT = 0.7
+_CLEARLY_SHORT = 0.7  # A grid that would do less than this share of the work is at fault.
+_WHOLE_PAST_A_CAP = 8 * 10**9  # Ticks.
 # A block that runs without the others may wait for them, or read what they would have written.
 _SURE_IN_A_SAMPLE = ("launch", "out_of_bounds", "misaligned", "race", "barrier", "unsupported")
 _NEEDS_OTHER_BLOCKS = (Kind.OVER_BUDGET, Kind.WAITS_FOR_BLOCK, Kind.TIMEOUT)
@@ -36,16 +39,18 @@ _NEEDS_OTHER_BLOCKS = (Kind.OVER_BUDGET, Kind.WAITS_FOR_BLOCK, Kind.TIMEOUT)
 
 @dataclass(frozen=True)
 class Effort:
-    """In the engine's ticks."""
+    """How much work one size may take, in the engine's ticks."""
 
-    sample: int
+    sample: int  # For the first few blocks.
     whole: int  # For the whole grid, where a sample has already shown right answers.
-    whole_if_needed: int  # Where it cannot, as in a sum.
-    whole_if_suspect: int  # And where it suggests that some of the work is left undone.
+    whole_if_needed: int  # For the whole grid, where a sample can show no answers, as in a sum.
+    whole_if_suspect: int  # For the whole grid, where a sample suggests that some of the work is left undone.
 
 
 @dataclass(frozen=True)
-class Finding:
+class SizeResult:
+    """What the kernel showed at one size."""
+
     faults: list[Fault]
     ticks: int
     is_whole: bool = False  # Every block ran.
@@ -55,6 +60,8 @@ class Finding:
 
 @dataclass
 class _Sample:
+    """The runs of a few neighbouring blocks, one for each place in the grid."""
+
     executions: list[Execution] = dataclasses.field(default_factory=list)
     written: list[int] = dataclasses.field(default_factory=list)  # Elements of the output, by each place.
     is_cut_short: bool = False
@@ -68,7 +75,7 @@ class _Sample:
         return max((launch.blocks for _, launch in self.executions[0].launches), default=0)
 
     def scaled(self, counts: Sequence[float]) -> float:
-        """The most that the whole grid would do, if no block did more than the busiest of these."""
+        """Scale the busiest place's count up to the whole grid, as an upper bound."""
         return max(counts) * max(1, self.blocks / _NEIGHBOURS)
 
 
@@ -85,23 +92,23 @@ def _drawn_at_random(launch: Launch) -> list[range]:
     return [range(block, block + 1) for block in drawn.tolist()]
 
 
-class _Attempt(LargeProblem):
+class _LargeRun(LargeProblem):
     def _changed_inputs(self, execution: Execution) -> list[Fault]:
-        stored = [label for label in self.labels[:-1] if label in execution.traffic and execution.traffic[label].stores]
-        text = tr(
-            "it stores to {array}. Store to the output alone, and declare inputs const.", array="".join(stored[:1])
-        )
-        return [Fault("modified_input", text)] if stored else []
+        for array in self.op.arrays:
+            if execution.traffic_of(array.name).stores:
+                cause = Message("it stores to {array}.", array=array_label(self.op, array.name))
+                return [Fault("modified_input", cause, Message("Store to the output alone, and declare inputs const."))]
+        return []
 
     def _is_independent(self, execution: Execution) -> bool:
         """Whether what a block leaves in the output is final, whichever other blocks have run."""
-        stored = {name for name, traffic in execution.traffic.items() if traffic.stores}
+        stored = {array for array, traffic in execution.traffic.items() if traffic.stores}
         accumulates = self.op.starts_at_zero or self.kernel.entry.overwritten
-        if accumulates or execution.copies or stored != {self.labels[-1]}:
+        if accumulates or execution.copies or stored != {OUTPUT}:
             return False
         # One kernel may be launched on piece after piece, so long as no launch reads what another has written.
         is_in_pieces = len({name for name, _ in execution.launches}) == 1
-        is_output_read = execution.traffic[self.labels[-1]].loaded.any()
+        is_output_read = execution.traffic[OUTPUT].loaded.any()
         return len(execution.launches) == 1 or (is_in_pieces and not is_output_read)
 
     def _sure_faults(self, execution: Execution) -> list[Fault]:
@@ -112,21 +119,20 @@ class _Attempt(LargeProblem):
         return [fault for fault in faults if fault.kind in sure]
 
     def _share_read(self, sample: _Sample) -> float:
-        """Of the large input that is read most fully. It is 1 for an op that may not need all of any input."""
+        """The share of a large input that the whole grid would read at most. It is 1 where that says nothing."""
         op = self.op
         needs_all = isinstance(op, CourseOp) or op.starts_at_zero or op.elementwise
         is_copied = any(read for one in sample.executions for read, _ in one.copies)
         if not needs_all or is_copied or self.kernel.entry.overwritten:
             return 1
         count = max(array.count(self.sizes) for array in op.arrays)
-        large = [label for a, label in zip(op.arrays, self.labels, strict=False) if a.count(self.sizes) == count]
-        loaded = [
-            one.traffic[label].loaded.sum() for one in sample.executions for label in large if label in one.traffic
-        ]
+        large = {array.name for array in op.arrays if array.count(self.sizes) == count}
+        traffic = (item for execution in sample.executions for item in execution.traffic.items())
+        loaded = [own.loaded.sum() for array, own in traffic if array.is_argument and array.key in large]
         return sample.scaled(loaded) / (count * self.dtype.size) if loaded else 1
 
     def _share_written(self, sample: _Sample) -> float:
-        """Where it cannot be told, 1."""
+        """The share of the output that the whole grid would write at most. It is 1 where that cannot be told."""
         if not self.has_output or not self._is_independent(sample.executions[0]):
             return 1
         return sample.scaled(sample.written) / self.out_count
@@ -137,7 +143,7 @@ class _Attempt(LargeProblem):
         return int(self.written_slices(self.sliced, states).max(initial=0))
 
     def _wraps_round(self, buffers: Mapping[str, Buffer], sample: _Sample, budget: int) -> list[Fault]:
-        """An index that is too narrow sends the later blocks back to the start, so that none reaches the end.
+        """A fault if an index that is too narrow sends the later blocks back to the start of the output.
 
         Where the sample has not reached the last quarter, many more blocks are drawn at random to make sure.
         """
@@ -151,27 +157,26 @@ class _Attempt(LargeProblem):
         were_busy = written >= _DRAWN / 2 * max(sample.written) / _NEIGHBOURS
         if execution.halted or not were_busy or (furthest := self._furthest(out)) >= length * 3 // 4:
             return []
-        text = tr(
-            "of {count} blocks from all over the grid, none writes further along {size} than {furthest:,}. "
-            "Check that no variable on the way to the index is too narrow for it.",
+        cause = Message(
+            "of {count} blocks from all over the grid, none writes further along {size} than {furthest:,}.",
             count=_DRAWN,
             size=self.sliced,
             furthest=furthest,
         )
-        return [Fault("unwritten", text)]
+        advice = Message("Check that no variable on the way to the index is too narrow for it.")
+        return [Fault("unwritten", cause, advice)]
 
     def _short_of_work(self, share: float, execution: Execution) -> Fault:
-        text = tr(
+        cause = Message(
             "the blocks that were run suggest that the whole grid reaches only about {share:.0%} of the elements.",
             share=share,
         )
-        launch = tr("The launch was {launch}.", launch=findings.launches(execution))
-        return Fault("wrong_value" if self.op.starts_at_zero else "unwritten", sentences(text, launch))
+        return Fault("wrong_value" if self.op.starts_at_zero else "unwritten", cause, findings.launch_note(execution))
 
-    def sampled(self, effort: Effort) -> tuple[Finding, _Sample, float]:
-        """What some blocks show, those blocks, and the share of the work that the whole grid would do at most."""
+    def sampled(self, effort: Effort) -> tuple[SizeResult, _Sample, float]:
+        """Run a few blocks. Returns their result, their runs, and the most of the work that the grid would do."""
         kernel, sample, inputs = self.kernel, _Sample(), self.inputs(_MOST_REAL_IN_A_SAMPLE)
-        with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+        with kernel.arrays(self.sizes, self.shifts, self.fillers(inputs)) as buffers:
             self.fill(buffers, inputs)
             unwritten = np.count_nonzero(buffers[OUT].state)
             for place in _PLACES:
@@ -180,10 +185,10 @@ class _Attempt(LargeProblem):
                 kernel.call(self.sizes, buffers)
                 sample.executions.append(execution)
                 if faults := self._sure_faults(execution):
-                    return Finding(faults, sample.ticks), sample, 1
+                    return SizeResult(faults, sample.ticks), sample, 1
                 if execution.halted:
                     sample.is_cut_short = True
-                    return Finding([], sample.ticks), sample, 1
+                    return SizeResult([], sample.ticks), sample, 1
                 before, unwritten = unwritten, np.count_nonzero(buffers[OUT].state)
                 sample.written.append(int(before - unwritten) // self.out_dtype.size)
                 if sample.blocks <= _NEIGHBOURS or sample.ticks + 2 * execution.ticks > effort.sample:
@@ -196,15 +201,15 @@ class _Attempt(LargeProblem):
             if has_answers and self.sliced and not faults and share >= 1:
                 faults = self._wraps_round(buffers, sample, 4 * effort.sample)
         is_whole = sample.blocks <= _NEIGHBOURS
-        return Finding(faults, sample.ticks, is_whole, has_answers), sample, share
+        return SizeResult(faults, sample.ticks, is_whole, has_answers), sample, share
 
-    def whole(self, budget: int) -> Finding | None:
-        """None if it is more than the virtual GPU takes on."""
+    def whole(self, budget: int) -> SizeResult | None:
+        """Run every block. Returns None if that is more work than the virtual GPU takes on."""
         is_sliced = bool(self.sliced) and not self.kernel.entry.takes_host_arrays
         inputs = self.inputs(_MOST_REAL_INPUT if is_sliced else MOST_UNSLICED)
         with self.kernel.afresh() as kernel:
             execution = kernel.device.begin(Settings(budget, prints=0))
-            with kernel.arrays(self.sizes, [0] * len(self.labels), self.fillers(inputs)) as buffers:
+            with kernel.arrays(self.sizes, self.shifts, self.fillers(inputs)) as buffers:
                 self.fill(buffers, inputs)
                 kernel.call(self.sizes, buffers)
                 result = self.result(execution, buffers[OUT])
@@ -214,9 +219,9 @@ class _Attempt(LargeProblem):
             return None
         faults = faults or self._changed_inputs(execution) or findings.of_output(self.kernel, self.sizes, result)
         faults = faults or self.wrong_answers(result, inputs)
-        return Finding(faults, execution.ticks, is_whole=True, has_answers=True)
+        return SizeResult(faults, execution.ticks, is_whole=True, has_answers=True)
 
-    def run(self, effort: Effort) -> Finding:
+    def run(self, effort: Effort) -> SizeResult:
         found, sample, share = self.sampled(effort)
         if found.faults:
             return found
@@ -235,22 +240,50 @@ class _Attempt(LargeProblem):
         return dataclasses.replace(found, whole_ticks=0 if sample.is_cut_short else likely)
 
 
-def at_size(kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0, has_a_far_row: bool = False) -> Finding:
-    """The host code may keep what a sample allocates, so give it a kernel of its own.
+def at_size(
+    kernel: VirtualKernel, sizes: Sizes, effort: Effort, seed: int = 0, has_a_far_row: bool = False
+) -> SizeResult:
+    """Try a kernel at one size. Its host code may keep what a sample allocates, so give it a kernel of its own.
 
     With `has_a_far_row`, a matrix's first row lies far above zero.
     """
     if kernel.op.longest(sizes) > kernel.most_elements:
-        return Finding([], 0)
+        return SizeResult([], 0)
     try:
-        return _Attempt(kernel, sizes, seed, has_a_far_row).run(effort)
+        return _LargeRun(kernel, sizes, seed, has_a_far_row).run(effort)
     except (Full, MemoryError):
-        return Finding([], 0)
+        return SizeResult([], 0)
 
 
-def affordable(sizes: Sizes, finding: Finding, ticks: int) -> Sizes | None:
-    """Where a sample showed no answers: these sizes, with the longest cut down until every block can be run."""
-    if finding.faults or finding.has_answers or finding.whole_ticks <= ticks:
+def affordable(sizes: Sizes, result: SizeResult, effort: Effort) -> Sizes | None:
+    """Smaller sizes at which every block can be run, if a sample of the blocks showed no answers at these."""
+    ticks = effort.whole_if_needed
+    if result.faults or result.has_answers or result.whole_ticks <= ticks:
         return None
     longest = max(sizes, key=sizes.__getitem__)
-    return {**sizes, longest: int(sizes[longest] * 0.9 * ticks / finding.whole_ticks) | 1}
+    return {**sizes, longest: int(sizes[longest] * 0.9 * ticks / result.whole_ticks) | 1}
+
+
+@dataclass
+class Budget:
+    """Decides how much work each of a series of sizes gets.
+
+    A size past a grid's cap is the only kind that shows whether the blocks loop. So such sizes get more work, until
+    answers have been compared at one of them.
+    """
+
+    usual: Effort
+    allowance: float = math.inf  # Ticks. Once the sizes have spent this much, each gets only `sparing`.
+    sparing: Effort | None = None
+    _spent: int = 0
+    _proven_caps: set[int] = dataclasses.field(default_factory=set)
+
+    def effort_for(self, point: Point) -> Effort:
+        if point.cap and point.cap not in self._proven_caps:
+            return dataclasses.replace(self.usual, whole_if_needed=_WHOLE_PAST_A_CAP)
+        return self.sparing if self.sparing and self._spent >= self.allowance else self.usual
+
+    def charge(self, point: Point, result: SizeResult) -> None:
+        self._spent += result.ticks
+        if result.has_answers:
+            self._proven_caps.add(point.cap)

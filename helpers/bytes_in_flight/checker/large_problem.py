@@ -1,6 +1,6 @@
 """The arrays for one call at a large size, and the comparison of what a kernel wrote with the reference.
 
-Inputs that are too long to hold are phantoms, and only some slices of the output are compared.
+Inputs that are too long to hold are unbacked, and only some slices of the output are compared.
 """
 
 from collections.abc import Mapping
@@ -10,14 +10,12 @@ import numpy as np
 from ..catalog import accuracy, dependence
 from ..catalog.fault import Fault
 from ..catalog.op import OUT, Array, Sizes
-from ..catalog.problem import array_labels
 from ..devices import findings
+from ..devices.execution import Execution, State
 from ..devices.interface import Result
-from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
-from ..devices.virtual.layout import State
-from ..devices.virtual.memory import PHANTOM_BYTES, Buffer, phantom_offsets
-from ..system.language import sentences, tr
+from ..devices.virtual.memory import PATTERN_BYTES, Buffer, pattern_offsets
+from ..system.language import Message, Sentences
 
 MOST_UNSLICED = 2**24 + 2**20  # Elements, where the reference needs all of them.
 _MOST_COMPARED = 2**20  # Elements.
@@ -29,8 +27,9 @@ class LargeProblem:
     def __init__(self, kernel: VirtualKernel, sizes: Sizes, seed: int, has_a_far_row: bool) -> None:
         self.kernel, self.op, self.sizes, self.seed, self.has_a_far_row = kernel, kernel.op, sizes, seed, has_a_far_row
         self.dtype, self.out_dtype = kernel.recipe.dtype, kernel.op.out_dtype(kernel.recipe.dtype)
+        # The size along which a part of the output can be checked alone, if the op has one.
         self.sliced = self.op.sizes[0] if dependence.is_sliceable(self.op) else ""
-        self.labels = array_labels(self.op)
+        self.shifts = [0] * (self.op.inputs + 1)  # Every array is well aligned.
         self.out_count = self.op.output.count(sizes)
         self.longest = self.op.longest(sizes)
         self.has_output = self.out_count * self.out_dtype.size <= _MOST_OUTPUT_BYTES
@@ -46,8 +45,8 @@ class LargeProblem:
         return rng.uniform(low + margin, high - margin, count).astype(self.dtype.numpy)
 
     def inputs(self, most_real: int) -> dict[str, np.ndarray]:
-        """Each input's values. An array that is longer than its values is a phantom, which repeats them."""
-        period = PHANTOM_BYTES // self.dtype.size
+        """Each input's values. An array that is longer than its values is unbacked, and repeats them."""
+        period = PATTERN_BYTES // self.dtype.size
         counts = {array.name: array.count(self.sizes) for array in self.op.arrays}
         inputs = {name: self._values(name, count if count <= most_real else period) for name, count in counts.items()}
         first = self.op.arrays[0]
@@ -87,11 +86,11 @@ class LargeProblem:
             return values.reshape(array.shape(self.sizes))
         places = dependence.elements_of(array, self.sizes, self.sliced, slices)
         if len(values) < array.count(self.sizes):
-            places = phantom_offsets(places * values.itemsize) // values.itemsize
+            places = pattern_offsets(places * values.itemsize) // values.itemsize
         return values[places]
 
     def wrong_answers(self, result: Result, inputs: Mapping[str, np.ndarray]) -> list[Fault]:
-        """Of the elements that were written. Of very many, slices from all over the output stand for the rest."""
+        """A fault if a written element is wrong. Where there are very many, slices from all over are compared."""
         op, sizes, size = self.op, self.sizes, self.sliced
         slices = np.zeros(0, np.int64)
         if size:
@@ -113,15 +112,20 @@ class LargeProblem:
             return []
         answer = answers()[wrong[0]]
         at = int(places[wrong[0]])
-        element = tr(
+        element = Message(
             "the output" if self.out_count == 1 else "element {index}",
             index=findings.element_name(at, op.output.shape(sizes)),
         )
-        text = tr("{element} is {got!s}, but the answer is {want!s}.", element=element, got=result.out[at], want=answer)
-        launch = tr("The launch was {launch}.", launch=findings.launches(result.execution))
+        cause = Message(
+            "{element} is {got!s}, but the answer is {want!s}.",
+            element=element,
+            got=str(result.out[at]),
+            want=str(answer),
+        )
+        launch = findings.launch_note(result.execution)
         is_drift = not op.elementwise and accuracy.are_close(op, parts, out, wrong)
-        drift = tr("That is close. Keep every total in float, and check that each element counts exactly once.")
-        return [Fault("wrong_value", sentences(text, launch, drift if is_drift else ""))]
+        drift = Message("That is close. Keep every sum in float, and check that each element counts exactly once.")
+        return [Fault("wrong_value", cause, Sentences(launch, drift if is_drift else ""))]
 
     def written_slices(self, size: str, states: np.ndarray) -> np.ndarray:
         shape, axis = self.op.output.shape(self.sizes), self.op.output.sides.index(size)

@@ -9,10 +9,10 @@ from ..catalog.fault import Fault
 from ..catalog.op import Op, Sizes
 from ..devices import findings
 from ..devices.virtual.kernel import VirtualKernel
-from ..system.language import sentences, tr
+from ..system.language import Message, Sentences
 from . import large
 from .edges import MOST_ELEMENTS, Point, Surveyor
-from .large import Effort, Finding
+from .large import Budget, Effort, SizeResult
 
 # A launch that is refused within these sizes is a fault, since models bring them every day: a vocabulary of 50,257,
 # and a batch of many tokens. Beyond them a refusal is an honest limit, because it never passes for an answer.
@@ -22,28 +22,27 @@ _LONGEST_ROW = 2**18  # The largest vocabularies in use.
 _ALLOWANCE = 25 * 10**8  # Ticks, for all of the sizes together.
 _AMPLE = Effort(sample=3 * 10**8, whole=10**8, whole_if_needed=15 * 10**8, whole_if_suspect=4 * 10**9)
 _SPARING = dataclasses.replace(_AMPLE, sample=5 * 10**7, whole=0, whole_if_needed=10**8)  # Once that is spent.
-_PAST_A_CAP = dataclasses.replace(_AMPLE, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
 _SAMPLE_ALONE = Effort(sample=3 * 10**7, whole=0, whole_if_needed=0, whole_if_suspect=0)
 _ASKED_FOR = Effort(sample=3 * 10**9, whole=3 * 10**9, whole_if_needed=4 * 10**10, whole_if_suspect=4 * 10**10)
 
 
 @dataclass
 class Tried:
+    """What the large sizes showed, and which of them ran whole or only as a sample."""
+
     faults: list[Fault] = field(default_factory=list)
     warnings: list[Fault] = field(default_factory=list)
     whole: list[Sizes] = field(default_factory=list)
     sampled: list[Sizes] = field(default_factory=list)
-    limits: list[str] = field(default_factory=list)  # Sizes from which the kernel cannot be launched.
+    limits: list[Message] = field(default_factory=list)  # Notes on the sizes from which the kernel cannot be launched.
 
-    def add(self, point: Point, finding: Finding) -> None:
-        setting = tr("with {sizes}", sizes=findings.setting(point.sizes))
-        for fault in finding.faults:
-            message, newline, quoted = fault.message.partition("\n")
-            text = sentences(tr("{setting}, {fault}", setting=setting, fault=message), point.reason)
+    def add(self, point: Point, result: SizeResult) -> None:
+        case = Message("with {sizes}", sizes=findings.named_sizes(point.sizes))
+        for fault in result.faults:
             if all(fault.kind != known.kind for known in self.faults):
-                self.faults.append(dataclasses.replace(fault, message=text + newline + quoted))
-        if finding.has_answers or finding.faults:
-            (self.whole if finding.is_whole or finding.faults else self.sampled).append(point.sizes)
+                self.faults.append(dataclasses.replace(fault, case=case, advice=Sentences(fault.advice, point.advice)))
+        if result.has_answers or result.faults:
+            (self.whole if result.is_whole or result.faults else self.sampled).append(point.sizes)
 
 
 def _needed(op: Op, size: str) -> int:
@@ -72,27 +71,27 @@ def _usual_points(kernel: VirtualKernel) -> list[Point]:
 
 
 def _note_limit(tried: Tried, size: str, sizes: Sizes) -> None:
-    """A limit that a large model would meet is worth a warning, and any other a note."""
-    text = tr("The launch is refused from {size} = {length:,} up.", size=size, length=sizes[size])
+    """Record a size from which the launch is refused: as a warning if large models reach it, or else as a note."""
+    text = Message("The launch is refused from {size} = {length:,} up.", size=size, length=sizes[size])
     if sizes[size] <= _LONGEST_ROW:
-        advice = tr("The largest models go beyond that. Let each block loop, or work in pieces.")
-        tried.warnings.append(Fault("size_limit", sentences(text, advice)))
+        advice = Message("The largest models go beyond that. Let each block loop, or work in pieces.")
+        tried.warnings.append(Fault("size_limit", text, advice))
     else:
         tried.limits.append(text)
 
 
-def _first_overrun(kernel: VirtualKernel, point: Point, finding: Finding, seed: int) -> tuple[Point, Finding]:
-    """Bisect the longest size, since the size at which an array runs out says which array is too short."""
+def _first_overrun(kernel: VirtualKernel, point: Point, result: SizeResult, seed: int) -> tuple[Point, SizeResult]:
+    """Bisect for the smallest size that overruns, since that size tells which array is too short."""
     size = max(point.sizes, key=point.sizes.__getitem__)
     passing = 1
     while point.sizes[size] - passing > 1:
-        middle = Point({**point.sizes, size: (passing + point.sizes[size]) // 2}, point.reason)
+        middle = Point({**point.sizes, size: (passing + point.sizes[size]) // 2})
         found = large.at_size(kernel, middle.sizes, _SAMPLE_ALONE, seed)
         if any(fault.kind == "out_of_bounds" for fault in found.faults):
-            point, finding = middle, found
+            point, result = middle, found
         else:
             passing = middle.sizes[size]
-    return point, finding
+    return point, result
 
 
 def _points(kernel: VirtualKernel, tried: Tried) -> list[Point]:
@@ -116,34 +115,35 @@ def _points(kernel: VirtualKernel, tried: Tried) -> list[Point]:
 
 
 def at_the_edges(kernel: VirtualKernel, seed: int, with_special_values: bool) -> Tried:
-    """It stops at the first size that shows a fault."""
-    tried, spent, caps_passed = Tried(), 0, {0}
+    """Try the usual large sizes and those at which the launch changes, until one of them shows a fault."""
+    tried, budget = Tried(), Budget(_AMPLE, _ALLOWANCE, _SPARING)
     with kernel.afresh() as own:
         for point in _points(own, tried):
-            effort = _PAST_A_CAP if point.cap not in caps_passed else _AMPLE if spent < _ALLOWANCE else _SPARING
-            finding = large.at_size(own, point.sizes, effort, seed, with_special_values)
-            spent += finding.ticks
-            if finding.has_answers:
-                caps_passed.add(point.cap)
-            if not point.reason and (smaller := large.affordable(point.sizes, finding, effort.whole_if_needed)):
-                point, finding = Point(smaller), large.at_size(own, smaller, effort, seed, with_special_values)
-                spent += finding.ticks
-            if not point.reason and any(fault.kind == "out_of_bounds" for fault in finding.faults):
-                point, finding = _first_overrun(own, point, finding, seed)
-            if all(fault.kind != "unsupported" for fault in finding.faults):
-                tried.add(point, finding)
+            effort = budget.effort_for(point)
+            result = large.at_size(own, point.sizes, effort, seed, with_special_values)
+            budget.charge(point, result)
+            if not point.is_edge and (smaller := large.affordable(point.sizes, result, effort)):
+                point, result = Point(smaller), large.at_size(own, smaller, effort, seed, with_special_values)
+                budget.charge(point, result)
+            if not point.is_edge and any(fault.kind == "out_of_bounds" for fault in result.faults):
+                point, result = _first_overrun(own, point, result, seed)
+            if all(fault.kind != "unsupported" for fault in result.faults):
+                tried.add(point, result)
             if tried.faults:
                 break
     return tried
 
 
 def at_these(kernel: VirtualKernel, asked: Sequence[Sizes], seed: int) -> Tried:
+    """Try the large shapes that the caller asked for."""
     tried = Tried()
     with kernel.afresh() as own:
         for sizes in asked:
-            finding = large.at_size(own, sizes, _ASKED_FOR, seed)
-            if not finding.faults and not finding.has_answers:
-                text = tr("its answers are more work to check than the virtual GPU takes on. Give a smaller shape.")
-                finding = dataclasses.replace(finding, faults=[Fault("unsupported", text)])
-            tried.add(Point(sizes), finding)
+            result = large.at_size(own, sizes, _ASKED_FOR, seed)
+            if not result.faults and not result.has_answers:
+                cause = Message("its answers are more work to check than the virtual GPU takes on.")
+                result = dataclasses.replace(
+                    result, faults=[Fault("unsupported", cause, Message("Give a smaller shape."))]
+                )
+            tried.add(Point(sizes), result)
     return tried

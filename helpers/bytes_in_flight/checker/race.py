@@ -1,38 +1,41 @@
-"""Find a kernel's race, and what its two threads did round it."""
+"""Find a kernel's race, and the accesses that its two threads made before and after it, for a picture."""
+
+from dataclasses import dataclass
 
 from ..compiler.recipe import Recipe
-from ..devices.virtual import tracing, wording
+from ..devices.execution import Action, Kind, Place, WarpAccess
+from ..devices.virtual import incidents, race_wording, tracing
 from ..devices.virtual.device import Settings
-from ..devices.virtual.execution import Race
 from ..devices.virtual.kernel import VirtualKernel
-from ..devices.virtual.layout import Kind
 from ..system.errors import InputError
-from ..system.language import tr
+from ..system.language import Words, tr
 from . import faults
 from .cases import Cases
 from .trials import Trials
+
+
+@dataclass(frozen=True)
+class Race:
+    name: str  # The kernel's.
+    case: Words
+    acts: tuple[Action, Action]
+    place: Place
+    accesses: list[WarpAccess]  # All those of the two threads' warps.
 
 
 def find(recipe: Recipe) -> Race:
     """The same race that the checker names first."""
     with VirtualKernel(recipe) as kernel:
         trials = Trials(kernel, Cases(recipe, 0, kernel.largest_size))
-        for group in ("sizes", "values"):
-            trials.run_all(trials.cases.of(group))
+        trials.run_groups(["sizes", "values"])
         trial = next((trial for trial, fault in faults.gather(trials.done, trials) if fault.kind == "race"), None)
-        incidents = wording.telling(trial.execution, recipe.source)[0] if trial else []
-        incident = next((one for one in incidents if one.kind == Kind.RACE), None)
-        if trial is None or incident is None:
+        races = [one for one in incidents.faulty(trial.execution) if one.kind == Kind.RACE] if trial else []
+        if trial is None or not races:
             raise InputError(
                 tr("{name} has no race to draw. bif.check says whether anything else is wrong.", name=recipe.name)
             )
-        acts = wording.in_program_order(incident)
-        watched = tuple((act.thread.block, act.thread.warp) for act in acts)
+        sides = race_wording.in_program_order(races[0])
+        watched = tuple((side.thread.block, side.thread.warp) for side in sides)
         seen = kernel.run(trial.case, Settings(accesses=5 * tracing.MOST_ACCESSES, watched=watched)).execution.accesses
-    own = [access for access in seen if access.launch_number == incident.launch_number]
-    is_racing = [access.array == incident.place.array for access in own]
-    named = tracing.with_short_names(recipe, own)
-    array = next(
-        (access.array for access, racing in zip(named, is_racing, strict=True) if racing), incident.place.array
-    )
-    return Race(recipe.name, trial.case.setting, acts, array, incident.place, named)
+    accesses = [access for access in seen if access.launch_number == races[0].launch_number]
+    return Race(recipe.name, trial.case.description, sides, races[0].place, accesses)

@@ -9,15 +9,16 @@ import numpy as np
 
 from ..catalog import accuracy
 from ..compiler.recipe import Recipe
+from ..devices.execution import Execution, Kind, State
 from ..devices.interface import KernelOnDevice, Result
 from ..devices.virtual.device import PATIENCE, Settings
-from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
-from ..devices.virtual.layout import Kind, State
+from ..system.language import Message
 from .cases import LARGE_N, Case, Cases
 
-# In ticks. Optional cases stop when the first is spent, and no case is begun that looks like costing the second.
-_FOR_OPTIONAL_CASES, _FOR_ONE_CASE = 2 * 10**8, 6 * 10**8
+# These three are amounts of work, in the engine's ticks.
+_FOR_OPTIONAL_CASES = 2 * 10**8  # For all of them together.
+_FOR_ONE_CASE = 6 * 10**8  # A case that is likely to cost more is not begun.
 _FOR_A_LAUNCH = 15 * 10**5  # What the host spends on one.
 _MANY_BLOCKS = 300  # More than a byte can count.
 _LARGEST_N = 1_300_003
@@ -25,10 +26,12 @@ _LARGEST_N = 1_300_003
 
 @dataclass(frozen=True)
 class Trial:
+    """One case, and what the kernel made of it. `missing`, `undefined` and `wrong` are indices into the output."""
+
     recipe: Recipe
     case: Case
     result: Result
-    strict: bool = False
+    strict: bool = False  # An op that states no tolerance is held to its ulps.
 
     @property
     def execution(self) -> Execution:
@@ -40,7 +43,7 @@ class Trial:
 
     @functools.cached_property
     def has_answer(self) -> bool:
-        """After these faults the output means nothing, and to fault it too would mislead."""
+        """Whether the output is worth judging. After some faults it means nothing, and to blame it would mislead."""
         spoilers = (Kind.RACE, Kind.MISALIGNED, Kind.SPLIT_BARRIER, Kind.UNDEFINED_USE)
         return not (self.execution.halted or self.execution.faults or self.execution.saw(*spoilers))
 
@@ -67,7 +70,7 @@ class Trial:
 
     @functools.cached_property
     def changed(self) -> dict[int, np.ndarray]:
-        """By input: the elements that differ from before."""
+        """For the position of each input that the kernel changed, the elements that it changed."""
         found = {}
         for position, (before, after) in enumerate(zip(self.case.inputs, self.result.inputs_after, strict=True)):
             bits = f"u{before.itemsize}"
@@ -93,19 +96,22 @@ def run_on(kernel: KernelOnDevice, cases: Iterable[Case], strict: bool = False) 
 
 
 class Trials:
+    """Runs cases for one kernel, and keeps those that count towards its verdict in `done`."""
+
     def __init__(self, kernel: VirtualKernel, cases: Cases, strict: bool = False) -> None:
         self.kernel, self.cases, self.strict = kernel, cases, strict
         self.done: list[Trial] = []
         self.skipped: list[Case] = []  # Too large for a kernel that does this much work.
-        self.is_over = False
+        self.is_over = False  # A case has stopped the kernel, so no more are run.
         self._spent_on_optional = 0
 
     def run(self, case: Case, told: dict[str, int] | None = None) -> Trial:
+        """Run a case without keeping it. `told` are sizes to pass to the kernel in place of the true ones."""
         result = self.kernel.run(case, Settings(budget=3 * PATIENCE // 2), told)
         return Trial(self.kernel.recipe, case, result, self.strict)
 
     def likely_ticks(self, case: Case) -> float:
-        """Carried on from how the work has grown so far."""
+        """Estimate a case's work from how the work has grown with the size so far."""
         work = sorted((trial.case.n, trial.ticks) for trial in self.done if trial.ticks)
         smaller = [(n, ticks) for n, ticks in work if n <= case.n]
         if not smaller:
@@ -115,7 +121,11 @@ class Trials:
         growth = math.log(ticks / earlier[-1][1], n / earlier[-1][0]) if earlier else 0
         return float(ticks * (case.n / n) ** max(0, min(3, growth)))
 
-    def run_all(self, cases: Iterable[Case]) -> None:
+    def run_groups(self, groups: Iterable[str]) -> None:
+        for group in groups:
+            self._run_all(self.cases.of(group))
+
+    def _run_all(self, cases: Iterable[Case]) -> None:
         for case in cases:
             if self.is_over:
                 return
@@ -131,10 +141,21 @@ class Trials:
             self.is_over = trial.execution.halted
 
     def run_many_blocks(self) -> None:
-        """One case with hundreds of blocks, for a kernel that has not had one yet."""
+        """Run one case with hundreds of blocks, if the kernel has not had one yet."""
         largest = max(self.done, key=lambda trial: trial.case.n, default=None)
         if not self.cases.is_flat or not largest or largest.case.n != LARGE_N or not largest.execution.launches:
             return
         n = LARGE_N * _MANY_BLOCKS // largest.execution.launches[0][1].blocks
         if n > LARGE_N:
-            self.run_all([self.cases.sized(min(n, _LARGEST_N) | 3)])
+            self._run_all([self.cases.sized(min(n, _LARGEST_N) | 3)])
+
+    def notes(self) -> list[Message]:
+        """A note on the cases that were left out, if any were."""
+        if not self.skipped:
+            return []
+        text = Message(
+            "It does so much work that {count} case(s), from {smallest:,} elements up, were left out.",
+            count=len(self.skipped),
+            smallest=min(case.n for case in self.skipped),
+        )
+        return [text]

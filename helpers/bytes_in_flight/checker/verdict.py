@@ -1,19 +1,19 @@
-"""The checker's verdict."""
+"""The checker's verdict, as data. The renderer turns it into text, HTML or JSON."""
 
 import dataclasses
-import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..catalog.document import Block, Document, Shown, Tone
 from ..catalog.fault import Fault
 from ..catalog.op import Sizes
-from ..system.language import listed, sentences, tr
+from ..system.language import Lines, Listed, Message, Sentences, Words
 from .edges import spelled
 
 
-class Verdict:
-    """True if it passed, and shown as its repr beside a green or a red line."""
+class Verdict(Shown):
+    """A result that is true if it passed."""
 
     @property
     def passed(self) -> bool:
@@ -22,21 +22,18 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.passed
 
-    def _repr_html_(self) -> str:
-        return self._framed(repr(self))
-
-    def _framed(self, text: str) -> str:
-        style = f"border-left:4px solid {'#009E73' if self else '#D55E00'};padding:2px 10px;white-space:pre-wrap"
-        return f'<pre style="{style};word-break:normal;margin:0">{html.escape(text)}</pre>'
+    @property
+    def tone(self) -> Tone:
+        return Tone.PASSED if self.passed else Tone.FAILED
 
 
-@dataclass(frozen=True)
-class Coverage:
+@dataclass(frozen=True, repr=False)
+class Coverage(Shown):
     """The sizes that a verdict rests on."""
 
     ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # The least and the most of each size.
     sampled: tuple[Sizes, ...] = ()  # At these, only some of the blocks ran.
-    shapes: tuple[Sizes, ...] = ()  # Every one, where they were asked for by name.
+    shapes: tuple[Sizes, ...] = ()  # Every shape that was tried, if the caller chose them.
 
     @classmethod
     def of(cls, whole: Sequence[Sizes], sampled: Sequence[Sizes], is_listed: bool = False) -> "Coverage":
@@ -45,42 +42,47 @@ class Coverage:
         ranges = {size: (min(own), max(own)) for size, own in lengths.items()}
         return cls(ranges, tuple(sampled), tuple(tried) if is_listed else ())
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "ranges": {size: list(bounds) for size, bounds in self.ranges.items()},
-            "sampled": [dict(sizes) for sizes in self.sampled],
-        }
-
-    def __str__(self) -> str:
+    @property
+    def summary(self) -> Words:
         if not self.ranges:
             return ""
-        parts = [spelled(sizes) for sizes in self.shapes] or [
-            tr("{size} = {low:,}" if low == high else "{size} from {low:,} to {high:,}", size=size, low=low, high=high)
+        ranges = (
+            Message(
+                "{size} = {low:,}" if low == high else "{size} from {low:,} to {high:,}", size=size, low=low, high=high
+            )
             for size, (low, high) in self.ranges.items()
-        ]
-        text = tr("Sizes tried: {sizes}.", sizes=listed(parts))
+        )
+        tried = Message("Sizes tried: {sizes}.", sizes=Listed(*(map(spelled, self.shapes) if self.shapes else ranges)))
         if not self.sampled:
-            return text
-        sampling = tr(
+            return tried
+        sampling = Message(
             "At {first}, only a sample of the blocks ran."
             if len(self.sampled) == 1
             else "At {count} large sizes, from {first} up, only a sample of the blocks ran.",
             first=spelled(self.sampled[0]),
             count=len(self.sampled),
         )
-        return sentences(text, sampling)
+        return Sentences(tried, sampling)
+
+    def document(self) -> Document:
+        return Document([self.summary])
+
+    def facts(self) -> dict[str, Any]:
+        return {"ranges": self.ranges, "sampled": self.sampled}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report(Verdict):
+    """The verdict on one kernel."""
+
     name: str
     faults: tuple[Fault, ...]
     load_bits: int = 0  # The widest global load in the machine code.
     ran_on: tuple[str, ...] = ()
-    tried: str = ""
-    note: str = ""
+    tried: Words = ""  # The groups of cases.
+    notes: tuple[Words, ...] = ()
     warnings: tuple[Fault, ...] = ()  # Legal, but unwise.
-    printed: str = ""  # By the kernel's printf, in one case.
+    printout: Words = ""  # What the kernel's printf said in one case.
     covered: Coverage = Coverage()
 
     @property
@@ -89,44 +91,50 @@ class Report(Verdict):
 
     @property
     def places(self) -> str:
-        return tr("CPU and the GPU") if len(self.ran_on) > 1 else "".join(self.ran_on).upper()
+        return str(self._places)
+
+    @property
+    def _places(self) -> Words:
+        return Message("CPU and the GPU") if len(self.ran_on) > 1 else "".join(self.ran_on).upper()
+
+    @property
+    def note(self) -> str:
+        return str(Lines(*self.notes))
+
+    @property
+    def printed(self) -> str:
+        return f"{self.printout}\n" if self.printout else ""
 
     def demanding(self, kinds: Sequence[str]) -> "Report":
-        """The verdict where these kinds of warning are faults."""
+        """The same verdict, with these kinds of warning counted as faults."""
         faults = tuple(warning for warning in self.warnings if warning.kind in kinds)
-        warnings = tuple(warning for warning in self.warnings if warning not in faults)
+        warnings = tuple(warning for warning in self.warnings if warning.kind not in kinds)
         return dataclasses.replace(self, faults=self.faults + faults, warnings=warnings)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "passed": self.passed,
-            "faults": [dataclasses.asdict(fault) for fault in self.faults],
-            "warnings": [dataclasses.asdict(warning) for warning in self.warnings],
-            "load_bits": self.load_bits,
-            "ran_on": list(self.ran_on),
-            "note": self.note,
-            "printed": self.printed,
-            "covered": self.covered.to_json(),
-        }
-
-    def __repr__(self) -> str:
+    def _headline(self) -> Sentences:
         if self.passed:
-            verdict = "✓ " + tr(
+            text = Message(
                 "{name} passes on the {places}: {tried}. Widest load: {bits} bits.",
                 name=self.name,
-                places=self.places,
+                places=self._places,
                 tried=self.tried,
                 bits=self.load_bits,
             )
-        elif all(fault.kind == "unsupported" for fault in self.faults):
-            verdict = "? " + tr("{name} could not be checked here.", name=self.name)
-        else:
-            verdict = "✗ " + tr("{name} is not right yet.", name=self.name)
-        lines = [verdict, *map(str, self.faults), *(tr("Warning: {warning}", warning=one) for one in self.warnings)]
-        return "\n".join(filter(None, [*lines, str(self.covered), self.note, self.printed.rstrip()]))
+            return Sentences("✓", text)
+        if all(fault.kind == "unsupported" for fault in self.faults):
+            return Sentences("?", Message("{name} could not be checked here.", name=self.name))
+        return Sentences("✗", Message("{name} is not right yet.", name=self.name))
+
+    def document(self) -> Document:
+        findings = Lines(*self.faults, *(warning.as_warning() for warning in self.warnings))
+        return Document([self._headline(), findings, self.covered.summary, *self.notes, self.printout], self.tone)
+
+    def facts(self) -> dict[str, Any]:
+        keys = ("passed", "faults", "warnings", "load_bits", "ran_on", "note", "printed", "covered")
+        return {key: getattr(self, key) for key in keys}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reports(Verdict):
     """The verdicts on several kernels. Those that pass with no warning are summed up in a line."""
 
@@ -136,13 +144,19 @@ class Reports(Verdict):
     def passed(self) -> bool:
         return all(self.reports)
 
-    def __repr__(self) -> str:
-        passing: dict[tuple[str, str], list[str]] = {}
+    def document(self) -> Document:
+        clean: dict[tuple[Words, Words], list[str]] = {}  # Their names, by where they ran and on which sizes.
+        others: list[Block] = []
         for report in self.reports:
             if report and not report.warnings:
-                passing.setdefault((report.places, str(report.covered)), []).append(report.name)
-        lines = [
-            "✓ " + sentences(tr("Passed on the {places}: {names}.", places=places, names=listed(names)), covered)
-            for (places, covered), names in passing.items()
-        ]
-        return "\n".join([*lines, *(repr(report) for report in self.reports if report.warnings or not report)])
+                clean.setdefault((report._places, report.covered.summary), []).append(report.name)
+            else:
+                others += report.document().blocks
+        summaries = (
+            Sentences("✓", Message("Passed on the {places}: {names}.", places=places, names=Listed(*names)), covered)
+            for (places, covered), names in clean.items()
+        )
+        return Document([*summaries, *others], self.tone)
+
+    def facts(self) -> dict[str, Any]:
+        return {"passed": self.passed, "reports": [{"name": one.name, **one.facts()} for one in self.reports]}

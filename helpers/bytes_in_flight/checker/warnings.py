@@ -1,19 +1,19 @@
-"""What is legal, and gives the right answer here, but is unwise."""
+"""Warnings: what is legal, and gives the right answer here, but is unwise."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from ..catalog.fault import Fault
-from ..catalog.op import CourseOp, Sizes
-from ..catalog.problem import array_labels
+from ..catalog.fault import Fault, QuotedLine
+from ..catalog.op import OUT, Sizes, Symptom
+from ..catalog.problem import array_label
 from ..compiler.parse.parameters import ROWS, STREAM
-from ..devices.virtual import wording
+from ..compiler.parse.source import Line
+from ..devices.execution import Execution, Incident, Kind
+from ..devices.virtual import incidents, wording
 from ..devices.virtual.device import Settings
-from ..devices.virtual.execution import Execution
 from ..devices.virtual.kernel import VirtualKernel
-from ..devices.virtual.layout import Kind
-from ..devices.virtual.phrases import spaced
-from ..system.language import sentences, tr, translated
+from ..devices.virtual.phrases import quoted
+from ..system.language import Message, Sentences
 from .edges import Surveyor
 from .trials import Trial, Trials
 
@@ -23,46 +23,40 @@ _PROBE_TICKS = 10**8
 _COUNTS = (2**24, 2**31 + 2**24, 2**32 + 2**24)
 
 
-def _repeated_work(trials: Sequence[Trial]) -> Iterator[Fault]:
-    trial = max(trials, key=lambda one: one.case.n)
-    op, case, traffic = trial.recipe.op, trial.case, trial.execution.traffic
-    out, stored = trial.result.out.size, traffic.get(case.labels[-1])
-    if stored and out > 1 and stored.repeats >= max(1, stored.stores / 3):
-        incident = next(iter(trial.execution.saw(Kind.REPEATED_STORE)), None)
-        line, times = incident.act.line if incident else None, round(stored.stores / (stored.stores - stored.repeats))
-        threads = sum(launch.blocks * launch.threads for _, launch in trial.execution.launches)
-        blocks = sum(launch.blocks for _, launch in trial.execution.launches)
-        who = (
-            tr("Every thread does all the work.")
-            if times == threads
-            else tr("Every block does all the work.")
-            if times == blocks
-            else ""
-        )
-        text = sentences(
-            tr(
-                "{setting}, each element is stored {times:,} times, with the same value.",
-                setting=case.setting,
-                times=max(2, times),
-            ),
-            who,
-            tr("Give each thread its own share, from blockIdx.x * blockDim.x + threadIdx.x."),
-        )
-        yield Fault("repeated_work", text + trial.recipe.source.quoted(line), line)
+def _main_line(kernel: VirtualKernel, incident: Incident | None) -> tuple[QuotedLine, ...]:
+    """The line of the main file that is nearest to an incident, if there is one."""
+    number = incident.action.line if incident else None
+    return quoted(Line(kernel.recipe.source, number)) if number else ()
+
+
+def _repeated_stores(kernel: VirtualKernel, trial: Trial) -> Iterator[Fault]:
+    execution, stored = trial.execution, trial.execution.traffic_of(OUT)
+    if trial.result.out.size <= 1 or stored.repeats < max(1, stored.stores / 3):
         return
-    for label, array in zip(case.labels, case.inputs, strict=False):
-        loads = traffic[label].loaded.sum() / array.itemsize if label in traffic else 0
+    times = round(stored.stores / (stored.stores - stored.repeats))
+    cause = [Message("each element is stored {times:,} times, with the same value.", times=max(2, times))]
+    if times == sum(launch.blocks * launch.threads for _, launch in execution.launches):
+        cause.append(Message("Every thread does all the work."))
+    elif times == sum(launch.blocks for _, launch in execution.launches):
+        cause.append(Message("Every block does all the work."))
+    advice = Message("Give each thread its own share, from blockIdx.x * blockDim.x + threadIdx.x.")
+    lines = _main_line(kernel, next(iter(execution.saw(Kind.REPEATED_STORE)), None))
+    yield Fault("repeated_work", Sentences(*cause), advice, lines, case=trial.case.description)
+
+
+def _repeated_loads(trial: Trial) -> Iterator[Fault]:
+    op, case = trial.recipe.op, trial.case
+    for array, values in zip(op.arrays, case.inputs, strict=True):
+        loads = trial.execution.traffic_of(array.name).loaded.sum() / values.itemsize
         # A small array, such as a matrix-vector product's vector, is rightly read once for each element of a large one.
         if loads > _MOST_READS * op.longest(case.sizes) and len(op.sizes) <= 2:
-            text = tr(
-                "{setting}, each element of {array} is read about {times:,.0f} times. "
-                "Have the threads divide that work, and share its result.",
-                setting=case.setting,
-                array=label,
-                times=loads / array.size,
+            cause = Message(
+                "each element of {array} is read about {times:,.0f} times.",
+                array=array_label(op, array.name),
+                times=loads / values.size,
             )
-            yield Fault("repeated_work", spaced(text))
-            return
+            advice = Message("Have the threads divide that work, and share its result.")
+            yield Fault("repeated_work", cause, advice, case=case.description)
 
 
 def _wrong_in_place(trials: Trials) -> Iterator[Fault]:
@@ -78,13 +72,13 @@ def _wrong_in_place(trials: Trials) -> Iterator[Fault]:
         trial = trials.run(dataclasses.replace(case, in_place=position))
         if not trial.is_right:
             names = [array.name for array in op.arrays]
-            text = tr(
-                "the answer is wrong when the output is {array} itself, as in {call}. "
-                "Load all of an element's inputs before you store anything to it.",
-                array=case.labels[position],
+            cause = Message(
+                "the answer is wrong when the output is {array} itself, as in {call}.",
+                array=array_label(op, names[position]),
                 call=f"{recipe.name}({', '.join(names)}, out={names[position]})",
             )
-            yield Fault("wrong_in_place", spaced(text))
+            advice = Message("Load all of an element's inputs before you store anything to it.")
+            yield Fault("wrong_in_place", cause, advice)
             return
 
 
@@ -97,13 +91,13 @@ def _reach(kernel: VirtualKernel, sizes: Sizes) -> tuple[Execution, float]:
         execution = kernel.sample(sizes, settings)
         if not execution.saw(Kind.OVER_BUDGET):
             break
-    label, first = array_labels(kernel.op)[0], kernel.op.arrays[0]
-    label = array_labels(kernel.op)[-1] if kernel.entry.overwritten == first.name else label
-    traffic = execution.traffic.get(label)
-    return execution, traffic.highest / (first.count(sizes) * kernel.recipe.dtype.size) if traffic else 0
+    first = kernel.op.arrays[0]
+    traffic = execution.traffic_of(OUT if kernel.entry.overwritten == first.name else first.name)
+    return execution, traffic.highest / (first.count(sizes) * kernel.recipe.dtype.size)
 
 
 def _overflow(kernel: VirtualKernel) -> Iterator[Fault]:
+    """Warn if the last block fails to reach the end of arrays that are too long for a 32-bit index."""
     op, entry = kernel.op, kernel.entry
     if len(op.sizes) > 2 or ROWS in entry.roles or entry.takes_host_arrays:
         return
@@ -116,42 +110,41 @@ def _overflow(kernel: VirtualKernel) -> Iterator[Fault]:
         usual, share = _reach(kernel, small)
         for sizes in large:
             execution, reached = _reach(kernel, sizes)
-            outside = next(
-                (one for one in execution.saw(Kind.OUT_OF_BOUNDS) if one.place.array in array_labels(op)), None
-            )
+            outside = next((one for one in execution.saw(Kind.OUT_OF_BOUNDS) if one.place.array.is_argument), None)
             # A loop whose index has wrapped round may never end, so a stray access counts even if the run was stopped.
             if execution.faults or (execution.halted and not outside) or usual.halted or usual.saw(Kind.OUT_OF_BOUNDS):
                 break
             if outside or (share > 0.95 and reached < 0.995 - (1 - share)):
-                line, bits = outside.act.line if outside else None, 31 if sizes is large[0] else 32
-                text = tr(
-                    "the index overflows on arrays of over 2^{bits} elements. Make it an int64_t before the "
-                    "multiplication, as in int64_t(blockIdx.x) * blockDim.x, and keep it one.",
-                    bits=bits,
+                bits = 31 if sizes is large[0] else 32
+                cause = Message("the index overflows on arrays of over 2^{bits} elements.", bits=bits)
+                advice = Message(
+                    "Make it an int64_t before the multiplication, as in int64_t(blockIdx.x) * blockDim.x, and keep it "
+                    "one."
                 )
-                yield Fault("index_overflow", text + kernel.recipe.source.quoted(line), line)
+                yield Fault("index_overflow", cause, advice, _main_line(kernel, outside))
                 return
         else:
             return
 
 
-def _from_the_source(kernel: VirtualKernel) -> Iterator[Fault]:
-    entry = kernel.entry
-    yield from wording.unset_variables(kernel.compiled)
-    if not entry.is_kernel and not entry.uses_stream:
-        text = tr(
-            "{function} does not launch on the stream that it is given. "
-            "Put it last in each <<<grid, block, 0, stream>>>."
-            if STREAM in entry.roles
-            else "{function} takes no stream. Add a cudaStream_t, and launch with <<<grid, block, 0, stream>>>.",
-            function=entry.name,
-        )
-        yield Fault(
-            "default_stream", sentences(text, tr("Otherwise it can race with torch's work, and cannot be timed."))
-        )
+def _about_the_launcher(trials: Trials) -> Iterator[Fault]:
+    """Warn if the author's host function never passes its caller's stream to CUDA, or was not called at all."""
+    entry, executions = trials.kernel.entry, [trial.execution for trial in trials.done]
+    why = Message("Otherwise it can race with torch's work, and cannot be timed.")
+    has_started_work = any(one.launches or one.refused or one.copies for one in executions)
+    if not entry.is_kernel and STREAM not in entry.roles:
+        cause = Message("{function} takes no stream.", function=entry.name)
+        advice = Message("Add a cudaStream_t, and launch with <<<grid, block, 0, stream>>>.")
+        yield Fault("default_stream", cause, Sentences(advice, why))
+    elif not entry.is_kernel and has_started_work and not any(one.used_given_stream for one in executions):
+        cause = Message("{function} does not launch on the stream that it is given.", function=entry.name)
+        advice = Message("Put it last in each <<<grid, block, 0, stream>>>.")
+        yield Fault("default_stream", cause, Sentences(advice, why))
     if entry.passed_over:
-        text = tr("{function} was not called, so the kernel was launched in the usual way.", function=entry.wrapper)
-        yield Fault("unused_launch", sentences(text, entry.passed_over))
+        cause = Message(
+            "{function} was not called, so the kernel was launched in the usual way.", function=entry.wrapper
+        )
+        yield Fault("unused_launch", cause, entry.passed_over)
 
 
 def _lost_digits(trials: Sequence[Trial]) -> Iterator[Fault]:
@@ -166,36 +159,52 @@ def _lost_digits(trials: Sequence[Trial]) -> Iterator[Fault]:
         ):
             if len(wrong := dataclasses.replace(trial, strict=True).wrong):
                 given = ", ".join(str(x[wrong[0]]) for x in trial.case.inputs)
-                text = tr(
-                    "{call} is right to the rounding of its inputs, but has lost digits of its own. "
-                    "To demand them, give the op ulps.",
+                cause = Message(
+                    "{call} is right to the rounding of its inputs, but has lost digits of its own.",
                     call=f"{op.name}({given})",
                 )
-                yield Fault("lost_digits", text)
+                yield Fault("lost_digits", cause, Message("To demand them, give the op ulps."))
             return
 
 
 def _masked_rows(trials: Trials) -> Iterator[Fault]:
-    """Attention masks its scores, but a kernel that is meant for other rows may fairly leave that out."""
-    op = trials.kernel.op
-    if isinstance(op, CourseOp) and "masked" in op.notes.advice:
+    """Warn if the kernel is wrong on masked rows. It is no fault, since only attention needs them."""
+    if advice := trials.kernel.op.advice_for(Symptom.MASKED):
         trial = trials.run(trials.cases.masked())
         if len(trial.wrong):
-            text = tr("{setting}, as in attention, it is wrong.", setting=trial.case.setting)
-            yield Fault("masked_rows", sentences(text, translated(op.notes.advice["masked"])))
+            cause = Message("{setting}, as in attention, it is wrong.", setting=trial.case.description)
+            yield Fault("masked_rows", cause, advice)
 
 
 def gather(trials: Trials, passed: bool) -> list[Fault]:
-    """Some can be told only of a kernel that is right."""
+    """The first warning of each kind. Most kinds can be told only of a kernel that has passed."""
     kernel, done = trials.kernel, trials.done
-    found = [*_from_the_source(kernel), *(warning for trial in done for warning in trial.execution.warnings)]
+    found = [*wording.unset_variables(kernel.compiled), *_about_the_launcher(trials)]
+    found += (warning for trial in done for warning in trial.execution.warnings)
     if passed and done:
-        returns = (one for trial in done for one in wording.telling(trial.execution, kernel.recipe.source)[1])
-        found += [wording.early_return(one, kernel.recipe.source) for one in returns]
-        found += [*_repeated_work(done), *_lost_digits(done)]
-        if not any(warning.kind == "repeated_work" for warning in found):
+        largest = max(done, key=lambda trial: trial.case.n)
+        repeats = [*_repeated_stores(kernel, largest), *_repeated_loads(largest)]
+        found += (wording.early_return(one) for trial in done for one in incidents.early_returns(trial.execution))
+        found += [*repeats, *_lost_digits(done)]
+        if not repeats:
             found += _wrong_in_place(trials)
-        if not trials.cases.asked and not any(warning.kind == "repeated_work" for warning in found):
+        if not repeats and not trials.cases.asked:
             with kernel.afresh() as own:
                 found += [*_masked_rows(trials), *_overflow(own)]
-    return list({warning.kind: warning for warning in reversed(found)}.values())[::-1]
+    first: dict[str, Fault] = {}
+    for warning in found:
+        first.setdefault(warning.kind, warning)
+    return list(first.values())
+
+
+def reconciled(faults: list[Fault], warnings: list[Fault]) -> tuple[list[Fault], list[Fault]]:
+    """The faults and the warnings to report, so that nothing is said twice.
+
+    Where a kernel is wrong and the compiler has warned of an unset variable, that is the likely cause. It becomes a
+    fault, in place of one that cannot say which variable was unset.
+    """
+    unset = [warning for warning in warnings if warning.kind == "uninitialized"]
+    if faults and unset:
+        faults = [*(fault for fault in faults if fault.kind != "uninitialized" or fault.line), unset[0]]
+    kinds = {fault.kind for fault in faults}
+    return faults, [warning for warning in warnings if warning.kind not in kinds]

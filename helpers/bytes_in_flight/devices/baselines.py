@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class TorchKernel:
-    """It can stand wherever a Kernel is benchmarked. A fused op takes two launches, as in eager mode."""
+    """torch's own op, which is benchmarked as a Kernel is. A fused op takes two launches, as in eager mode."""
 
     def __init__(self, op: CourseOp, dtype: Dtype) -> None:
         self.op, self.dtype = op, dtype

@@ -31,7 +31,7 @@ def glue(op: Op) -> str:
 
 
 class TwoInputKernel(Kernel):
-    """One file serves every op, so it always takes `b`, and ignores it when there is one input."""
+    """A teaching kernel. One file serves every op, so it takes `b` even where the op has one input."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -54,7 +54,7 @@ class VariantKernel(TwoInputKernel):
 
 
 class TunedKernel(TwoInputKernel):
-    """It chooses its own grid and takes arrays at any offset."""
+    """A tuned kernel, which chooses its own grid and takes arrays at any offset."""
 
     def __init__(self, op: Op, dtype: str) -> None:
         size = DTYPES[dtype].size

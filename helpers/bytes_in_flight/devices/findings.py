@@ -1,94 +1,106 @@
-"""The faults that one call shows by itself, with no other call to compare it with."""
+"""The faults that one build or one call shows by itself, with no other call to compare it with."""
 
 import functools
 
 import numpy as np
 
-from ..catalog.fault import Fault
+from ..catalog.fault import Fault, QuotedLine
 from ..catalog.op import Sizes
-from ..catalog.problem import array_labels
-from ..system.language import sentences, tr
+from ..compiler.diagnostics import UndefinedSymbol
+from ..compiler.parse.entry import Ambiguous
+from ..compiler.ptx import Unreadable
+from ..system.errors import BuildError
+from ..system.language import Message, Words
 from . import guessing, plans
+from .execution import OUTPUT, Execution, Incident, Kind, State, Storage, Touch
 from .interface import Result
-from .virtual import wording
-from .virtual.execution import Execution, Incident
+from .virtual import incidents, wording
 from .virtual.kernel import VirtualKernel
-from .virtual.layout import Kind, State, Touch
 
 
-def setting(sizes: Sizes) -> str:
-    """As in "rows = 2 and cols = 3"."""
-    return functools.reduce(
-        lambda sizes, last: tr("{sizes} and {last}", sizes=sizes, last=last),
-        (f"{name} = {size}" for name, size in sizes.items()),
-    )
+def of_build(error: BuildError | Unreadable) -> Fault:
+    """The fault for a source that never got to run. It is `unsupported` where the author is not to blame."""
+    if isinstance(error, Unreadable):
+        return wording.unreadable(error)
+    if isinstance(error, Ambiguous) or (isinstance(error, UndefinedSymbol) and error.is_in_a_library):
+        return Fault("unsupported", error.args[0])
+    return Fault("compile", error.args[0], lines=(QuotedLine(error.line),) if error.line else ())
+
+
+def named_sizes(sizes: Sizes) -> Words:
+    """The sizes with their names, as in "rows = 2 and cols = 3"."""
+    parts: list[Words] = [f"{name} = {size}" for name, size in sizes.items()]
+    return functools.reduce(lambda sizes, last: Message("{sizes} and {last}", sizes=sizes, last=last), parts)
 
 
 def element_name(index: int, shape: tuple[int, ...]) -> object:
-    """A number in an array of one side, and a row and a column in a matrix."""
-    return tuple(map(int, np.unravel_index(index, shape))) if len(shape) > 1 else index
+    """A flat index as the reader counts: a number in a vector, and a row and a column in a matrix."""
+    return tuple(map(int, np.unravel_index(index, shape))) if len(shape) > 1 else int(index)
 
 
-def launches(execution: Execution) -> str:
-    return ", ".join(dict.fromkeys(f"{name}{launch}" for name, launch in execution.launches[-3:]))
+def launch_note(execution: Execution) -> Words:
+    """A sentence that names the last few launches, if there were any."""
+    launches = ", ".join(dict.fromkeys(f"{name}{launch}" for name, launch in execution.launches[-3:]))
+    return Message("The launch was {launch}.", launch=launches) if launches else ""
 
 
-def _leaves_partial_results(kernel: VirtualKernel, incident: Incident) -> bool:
+def _leaves_partial_results(kernel: VirtualKernel, overrun: Incident) -> bool:
     """Whether a block stores to its own place in an output that should be one number."""
-    place, act = incident.place, incident.act
-    is_one_number = not kernel.op.output.sizes and place.array == array_labels(kernel.op)[-1]
-    return is_one_number and act.touch != Touch.LOAD and place.offset > 0
+    is_one_number = not kernel.op.output.sizes and overrun.place.array == OUTPUT
+    return is_one_number and overrun.action.touch != Touch.LOAD and overrun.place.offset > 0
 
 
 def failed_guess(kernel: VirtualKernel, execution: Execution) -> Fault | None:
-    """What went wrong because the launch was ours and not the author's. It says nothing against the kernel."""
+    """What went wrong because the launch was our guess, and not the author's. It says nothing against the kernel."""
     if not kernel.plan:
         return None
-    recipe, outside = kernel.recipe, execution.saw(Kind.OUT_OF_BOUNDS)
+    recipe, overruns = kernel.recipe, execution.saw(Kind.OUT_OF_BOUNDS)
+    overrun_storage = {overrun.place.array.storage for overrun in overruns}
     if execution.refused and not (recipe.block_is_chosen and plans.is_flat(recipe)):
-        cause = tr(
+        cause = Message(
             "the source does not say how to launch this kernel, and a GPU would refuse the guess, {launch}.",
             launch=execution.refused[0],
         )
-    elif any(incident.place.kind == "dynamic" for incident in outside):
-        cause = tr("the source does not say how much dynamic shared memory the kernel needs, and the guess was short.")
-    elif any(one.place.kind == "variable" for one in outside) and guessing.uses_of(kernel.compiled).grid_size:
-        cause = tr(
+    elif Storage.DYNAMIC_SHARED in overrun_storage:
+        cause = Message(
+            "the source does not say how much dynamic shared memory the kernel needs, and the guess was short."
+        )
+    elif Storage.VARIABLE in overrun_storage and guessing.uses_of(kernel.compiled).grid_size:
+        cause = Message(
             "the source does not say how many blocks to launch, and the guess, {launch}, has more than a __device__ "
             "array has room for.",
             launch=execution.launches[0][1],
         )
-    elif any(_leaves_partial_results(kernel, incident) for incident in outside):
-        cause = tr(
+    elif any(_leaves_partial_results(kernel, overrun) for overrun in overruns):
+        cause = Message(
             "the kernel seems to leave one partial result for each block, and {op} is one number. Either add each "
             "part to the output with atomicAdd, or add the parts up in a second kernel.",
             op=kernel.op.name,
         )
     else:
         return None
-    return Fault("unsupported", sentences(cause, plans.how_to_state(recipe)))
+    return Fault("unsupported", cause, plans.how_to_state(recipe))
 
 
 def of_execution(kernel: VirtualKernel, execution: Execution) -> list[Fault]:
+    """The faults that showed while the kernel ran."""
     if guess := failed_guess(kernel, execution):
         return [guess]
-    source = kernel.recipe.source
-    return [*execution.faults, *(wording.fault_of(one, source) for one in wording.telling(execution, source)[0])]
+    return [*execution.faults, *map(wording.fault_of, incidents.faulty(execution))]
 
 
 def of_output(kernel: VirtualKernel, sizes: Sizes, result: Result) -> list[Fault]:
-    """For a call that ran every block to its end."""
+    """A fault if some of the output is undefined or unwritten, after a call that ran every block to its end."""
     execution, states = result.execution, result.states
     if (worst := int(states.max())) >= State.UNSET_VARIABLE:
-        return [wording.undefined(execution.origins.get(worst), tr("the output"), kernel.recipe.source)]
+        return [wording.undefined(execution.origins.get(worst), Message("the output"))]
     is_missing = states == State.NEVER_WRITTEN
     if not is_missing.any():
         return []
-    text = tr(
+    cause = Message(
         "{count:,} of the output's {total:,} elements were never written, beginning with element {first}.",
-        count=np.count_nonzero(is_missing),
+        count=int(np.count_nonzero(is_missing)),
         total=len(states),
         first=element_name(int(is_missing.argmax()), kernel.op.output.shape(sizes)),
     )
-    launch = tr("The launch was {launch}.", launch=launches(execution)) if execution.launches else ""
-    return [Fault("unwritten", sentences(text, launch))]
+    return [Fault("unwritten", cause, launch_note(execution))]

@@ -4,15 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..catalog import accuracy
+from ..catalog.fault import Fault
 from ..catalog.problem import Problem, ordinary
 from ..catalog.registry import BLOCK, Shape
 from ..compiler.compiled import Compiled
 from ..compiler.recipe import Recipe
-from ..system.language import sentences, tr
+from ..system.language import Message
 from . import plans
+from .execution import Kind, State
 from .interface import Result
 from .plans import Plan, Uses
-from .virtual.layout import Kind, State
 
 Run = Callable[[Plan, Problem], Result]
 # In each list the first shape leaves no tail, and the others do.
@@ -23,12 +24,12 @@ _MOST_UNFINISHED = 3
 
 
 @dataclass(frozen=True)
-class _Attempt:
-    """One launch, on one shape."""
+class _PlanScore:
+    """How well one plan did on one shape."""
 
     covers: bool  # It wrote all of the output, and nothing outside an array.
     is_right: bool
-    is_lean: bool  # No element was stored twice.
+    stores_once: bool  # No element was stored twice.
     has_race: bool
     is_unfinished: bool
 
@@ -51,12 +52,12 @@ def uses_of(compiled: Compiled) -> Uses:
     )
 
 
-def no_sound_launch(recipe: Recipe) -> str:
-    cause = tr(
+def no_sound_launch(recipe: Recipe) -> Fault:
+    cause = Message(
         "the source does not say how to launch this kernel, and none of the usual grids covers the output "
         "without going outside an array."
     )
-    return sentences(cause, plans.how_to_state(recipe))
+    return Fault("unsupported", cause, plans.how_to_state(recipe))
 
 
 class Guesser:
@@ -68,23 +69,23 @@ class Guesser:
             shapes = (*shapes, _LONG_ROWS)
         self.problems = [ordinary(recipe.op, recipe.dtype, shape) for shape in shapes]
 
-    def _attempt(self, plan: Plan, problem: Problem) -> _Attempt:
+    def _attempt(self, plan: Plan, problem: Problem) -> _PlanScore:
         result = self.run(plan, problem)
         execution = result.execution
         stopped = execution.faults or execution.halted or execution.saw(Kind.OUT_OF_BOUNDS)
         covers = not stopped and State.NEVER_WRITTEN not in result.states
         is_sound = covers and not result.states.any() and not execution.saw(Kind.RACE)
         op, dtype = self.recipe.op, self.recipe.dtype
-        return _Attempt(
+        return _PlanScore(
             covers=covers,
             is_right=is_sound and not len(accuracy.wrong_elements(op, dtype, problem.inputs, result.out)),
-            is_lean=not execution.saw(Kind.REPEATED_STORE),
+            stores_once=not execution.saw(Kind.REPEATED_STORE),
             has_race=bool(execution.saw(Kind.RACE)),
             is_unfinished=bool(execution.saw(Kind.TIMEOUT, Kind.UNKNOWN, Kind.OVER_BUDGET, Kind.DEADLOCK)),
         )
 
-    def _attempts(self, plan: Plan) -> list[_Attempt]:
-        """One for each shape, unless the first already rules the launch out."""
+    def _attempts(self, plan: Plan) -> list[_PlanScore]:
+        """A plan's score on each shape, or on the first alone if that rules the plan out."""
         first = self._attempt(plan, self.problems[0])
         if not first.covers:
             return [first]
@@ -97,8 +98,9 @@ class Guesser:
         return self.uses.block_size and plan.layout.any_block and not self.recipe.block_is_chosen
 
     def _unless_it_hides_a_race(self, plan: Plan, candidates: Sequence[Plan]) -> Plan:
-        """A kernel that reads blockDim is meant for blocks of any size that its arrays have room for.
+        """This plan, or one with a larger block if that shows a race.
 
+        A kernel that reads blockDim is meant for blocks of any size that its arrays have room for.
         So a race in a larger block is its fault, even though a small block has too few warps to show it.
         """
         if not self._can_vary(plan):
@@ -135,7 +137,7 @@ class Guesser:
                 unfinished += first.is_unfinished
             else:
                 scores[plan] = [True, *(one.is_right for one in attempts), *(one.covers for one in rest)]
-                scores[plan] += [one.is_lean for one in attempts]
+                scores[plan] += [one.stores_once for one in attempts]
             if (first.covers and all(scores[plan])) or unfinished == _MOST_UNFINISHED:
                 break
         best = max(scores, key=scores.__getitem__)

@@ -13,8 +13,8 @@ from ..catalog.op import Sizes
 from ..catalog.problem import Problem
 from ..compiler.parse.entry import Entry
 from ..compiler.recipe import Recipe
+from .execution import Execution
 from .plans import Plan
-from .virtual.execution import Execution
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class KernelOnDevice(abc.ABC):
         self._stack.close()
 
     def launch_for(self, sizes: Sizes) -> Launch | None:
-        """None where the source's own host code chooses."""
+        """The launch for these sizes, or None where the source's own host code chooses it."""
         if not self.plan:
             return None
         if self.plan not in self._launchers:

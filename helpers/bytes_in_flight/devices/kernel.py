@@ -54,7 +54,8 @@ class Kernel(Recipe):
         try:
             with VirtualKernel(self) as trial:
                 if not trial.plan_is_sound:
-                    raise InputError(tr("{name}: {problem}", name=self.name, problem=guessing.no_sound_launch(self)))
+                    problem = guessing.no_sound_launch(self).message
+                    raise InputError(tr("{name}: {problem}", name=self.name, problem=problem))
                 return trial.plan
         except Unreadable:
             if not plans.is_flat(self):

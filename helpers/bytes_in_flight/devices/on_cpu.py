@@ -30,7 +30,8 @@ def _sound_result(kernel: VirtualKernel, problem: Problem) -> Result:
                 mib=CAPACITY // 2**20,
             )
         ) from None
-    print(result.execution.printout(), end="")
+    if printout := result.execution.printout():
+        print(printout)
     _require_sound(kernel, problem, result)
     return result
 
@@ -39,6 +40,7 @@ def call(recipe: Recipe, problem: Problem, out: np.ndarray) -> None:
     """A fault raises, and leaves `out` as it was. An element that the kernel never writes is a fault."""
     with VirtualKernel(recipe) as kernel:
         if not kernel.plan_is_sound:
-            raise InputError(tr("{name}: {problem}", name=recipe.name, problem=guessing.no_sound_launch(recipe)))
+            reason = guessing.no_sound_launch(recipe).message
+            raise InputError(tr("{name}: {problem}", name=recipe.name, problem=reason))
         result = _sound_result(kernel, problem)
     np.copyto(out.reshape(-1), result.out.reshape(-1))

@@ -11,7 +11,7 @@ from ..catalog.registry import WARP, shape_name
 from ..compiler import call
 from ..compiler.parse.parameters import ROWS
 from ..compiler.recipe import Recipe
-from ..system.language import tr
+from ..system.language import Message
 
 Pair = tuple[int, int]
 USUAL_BLOCKS = (256, 128, 512, 1024, 64, 32)  # The likeliest first.
@@ -24,7 +24,7 @@ _FLOAT_BYTES = 4
 class Layout:
     """How the work is divided among the blocks."""
 
-    describe: Callable[[int], str]  # Given the threads in a block.
+    describe: Callable[[int], Message]  # Given the threads in a block.
     geometry: Callable[[int, int, int], tuple[Pair, Pair]]  # From rows, columns and threads to the grid and the block.
     any_block: bool = True  # Whether it can be tried with other numbers of threads.
     gives_each_row_a_block: bool = False
@@ -32,6 +32,8 @@ class Layout:
 
 @dataclass(frozen=True)
 class Plan:
+    """A way to launch a kernel at any size: a layout, a block size and an amount of dynamic shared memory."""
+
     layout: Layout
     threads: int
     floats_for_each_thread: int = 0  # Of dynamic shared memory.
@@ -39,7 +41,7 @@ class Plan:
     is_default: bool = False  # The launch that the manual promises an op of one size.
 
     @property
-    def text(self) -> str:
+    def description(self) -> Message:
         return self.layout.describe(self.threads)
 
     def with_block(self, threads: int) -> "Plan":
@@ -50,7 +52,9 @@ class Plan:
 
         def launch(sizes: Sizes) -> Launch:
             count = math.prod(sizes.values())
-            rows = call.as_matrix(count)[0] if as_matrix else 1 if len(sizes) == 1 else next(iter(sizes.values()))
+            rows = 1 if len(sizes) == 1 else next(iter(sizes.values()))
+            if as_matrix:
+                rows = call.as_matrix(count)[0]
             grid, block = self.layout.geometry(rows, count // rows, self.threads)
             floats = math.prod(block) * self.floats_for_each_thread + (count // rows if self.holds_a_row else 0)
             return Launch((*grid, 1), (*block, 1), _FLOAT_BYTES * floats)
@@ -75,7 +79,7 @@ def _up(count: int, step: int) -> int:
 
 def _by_elements(each: int) -> Layout:
     return Layout(
-        lambda threads: tr(
+        lambda threads: Message(
             "a thread for each element, in blocks of {threads}"
             if each == 1
             else "a thread for each {each} elements, in blocks of {threads}",
@@ -88,7 +92,7 @@ def _by_elements(each: int) -> Layout:
 
 def _by_columns(each: int, rounded: Callable[[int], int]) -> Layout:
     return Layout(
-        lambda _: tr("a block for each row, with a thread for each column"),
+        lambda _: Message("a block for each row, with a thread for each column"),
         lambda rows, columns, _: ((rows, 1), (rounded(_up(columns, each)), 1)),
         any_block=False,
         gives_each_row_a_block=True,
@@ -99,12 +103,12 @@ def _tiled(block: Pair, tile: Pair) -> list[Layout]:
     sides = {"block": shape_name(block), "tile": shape_name(tile)}
     return [
         Layout(
-            lambda _: tr("blocks of {block} threads on tiles of {tile}, x along a row", **sides),
+            lambda _: Message("blocks of {block} threads on tiles of {tile}, x along a row", **sides),
             lambda rows, columns, _: ((_up(columns, tile[0]), _up(rows, tile[1])), block),
             any_block=False,
         ),
         Layout(
-            lambda _: tr("blocks of {block} threads on tiles of {tile}, x down a column", **sides),
+            lambda _: Message("blocks of {block} threads on tiles of {tile}, x down a column", **sides),
             lambda rows, columns, _: ((_up(rows, tile[0]), _up(columns, tile[1])), block),
             any_block=False,
         ),
@@ -112,28 +116,28 @@ def _tiled(block: Pair, tile: Pair) -> list[Layout]:
 
 
 _ONE_BLOCK = Layout(
-    lambda threads: tr("one block of {threads} threads", threads=threads),
+    lambda threads: Message("one block of {threads} threads", threads=threads),
     lambda rows, columns, threads: ((1, 1), (threads, 1)),
 )
 _THREAD_FOR_EACH_ROW = Layout(
-    lambda threads: tr("a thread for each row, in blocks of {threads}", threads=threads),
+    lambda threads: Message("a thread for each row, in blocks of {threads}", threads=threads),
     lambda rows, _, threads: ((_up(rows, threads), 1), (threads, 1)),
 )
 _WARP_FOR_EACH_ROW = Layout(
-    lambda threads: tr("a warp for each row, in blocks of {threads} threads", threads=threads),
+    lambda threads: Message("a warp for each row, in blocks of {threads} threads", threads=threads),
     lambda rows, _, threads: ((_up(rows, max(1, threads // WARP)), 1), (threads, 1)),
 )
 _BLOCK_FOR_EACH_ROW = Layout(
-    lambda threads: tr("a block of {threads} threads for each row", threads=threads),
+    lambda threads: Message("a block of {threads} threads for each row", threads=threads),
     lambda rows, _, threads: ((rows, 1), (threads, 1)),
     gives_each_row_a_block=True,
 )
 _THREAD_FOR_EACH_COLUMN = Layout(
-    lambda threads: tr("a thread for each column, in blocks of {threads}", threads=threads),
+    lambda threads: Message("a thread for each column, in blocks of {threads}", threads=threads),
     lambda _, columns, threads: ((_up(columns, threads), 1), (threads, 1)),
 )
 _WARP_FOR_EACH_ROW_IN_2D = Layout(
-    lambda threads: tr("a warp for each row, in blocks of 32×{warps} threads", warps=_up(threads, WARP)),
+    lambda threads: Message("a warp for each row, in blocks of 32×{warps} threads", warps=_up(threads, WARP)),
     lambda rows, _, threads: ((_up(rows, _up(threads, WARP)), 1), (WARP, _up(threads, WARP))),
 )
 
@@ -200,8 +204,8 @@ def candidates(recipe: Recipe, uses: Uses) -> list[Plan]:
     return found
 
 
-def how_to_state(recipe: Recipe) -> str:
-    return tr(
+def how_to_state(recipe: Recipe) -> Message:
+    return Message(
         "To state the launch, add void launch{parameters}, cudaStream_t stream), and launch the kernel there.",
         parameters=recipe.signature[:-1],
     )

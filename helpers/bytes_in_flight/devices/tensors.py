@@ -18,7 +18,9 @@ _GAP_IN_CHINESE = re.compile(r"(?<=[\u4e00-\u9fff]) (?=[\u4e00-\u9fff])")  # A t
 
 
 def _describe(position: int, inputs: int) -> str:
-    return "out" if position == inputs else tr("the input" if inputs == 1 else "input {number}", number=position + 1)
+    if position == inputs:
+        return "out"
+    return tr("the input" if inputs == 1 else "input {number}", number=position + 1)
 
 
 def torch_dtype(dtype: Dtype) -> torch.dtype:

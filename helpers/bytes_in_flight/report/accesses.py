@@ -11,9 +11,8 @@ from matplotlib.colors import Normalize
 
 from ..catalog.registry import SECTOR_BYTES, WARP
 from ..compiler.parse.source import digest
-from ..devices.virtual.banks import BANKS
-from ..devices.virtual.execution import WarpAccess
-from ..devices.virtual.layout import Space, Touch
+from ..devices.execution import Space, Touch, WarpAccess
+from ..devices.virtual.banks import BANKS, fewest_wavefronts, wavefronts
 from ..system.language import later, sentences, tr
 from . import style
 from .style import Picture
@@ -31,7 +30,7 @@ _SHADES = ScalarMappable(Normalize(0, WARP - 1), matplotlib.colormaps["viridis"]
 
 
 def _instruction(access: WarpAccess) -> str:
-    return tr(_INSTRUCTIONS[access.touch], bits=8 * access.width, array=access.array)
+    return tr(_INSTRUCTIONS[access.touch], bits=8 * access.width, array=access.array.short_name)
 
 
 def _draw(axes: Axes, name: str, accesses: Sequence[WarpAccess], span: int) -> None:
@@ -79,18 +78,18 @@ def _worst_of_each_line(accesses: Sequence[WarpAccess]) -> list[WarpAccess]:
 
 
 def _conflict(access: WarpAccess) -> float:
-    return len(access.wavefronts) / access.fewest_wavefronts
+    return len(wavefronts(access)) / fewest_wavefronts(access)
 
 
 def _bank_height(access: WarpAccess) -> float:
-    """In rows. Many passes are drawn thinner."""
-    return min(4, 0.4 + 0.6 * len(access.wavefronts))
+    """The height of an access, in rows of the picture. Many wavefronts are drawn thinner."""
+    return min(4, 0.4 + 0.6 * len(wavefronts(access)))
 
 
 def _draw_banks(axes: Axes, name: str, accesses: Sequence[WarpAccess]) -> None:
     top, ticks = 0.0, []
     for access in accesses:
-        passes, height = access.wavefronts, _bank_height(access) - 0.3
+        passes, height = wavefronts(access), _bank_height(access) - 0.3
         step = height / len(passes)
         axes.broken_barh([(bank - 0.5, 1) for bank in range(BANKS)], (top, height), fc="#E2E2E2", ec="white", lw=0.8)
         for turn, served in enumerate(passes):
@@ -103,7 +102,7 @@ def _draw_banks(axes: Axes, name: str, accesses: Sequence[WarpAccess]) -> None:
         summary = tr(
             "{passes}, no conflict" if _conflict(access) == 1 else "{passes}, not {fewest}",
             passes=tr("1 pass" if len(passes) == 1 else "{n} passes", n=len(passes)),
-            fewest=access.fewest_wavefronts,
+            fewest=fewest_wavefronts(access),
         )
         axes.text(BANKS, top + height / 2, summary, va="center", fontsize=8.5)
         ticks.append(top + height / 2)
@@ -152,7 +151,7 @@ def _finding(name: str, accesses: Sequence[WarpAccess], shared: Sequence[WarpAcc
 
 
 def draw(traces: Sequence[Trace], n: int | None, which: str) -> Picture:
-    """`which` names the warp."""
+    """Draw one warp's accesses in each kernel. `which` names the warp, and `n` is the size if one was chosen."""
     in_global = [(name, [a for a in accesses if a.space == Space.GLOBAL]) for name, accesses in traces]
     in_shared = [
         (name, _worst_of_each_line([a for a in accesses if a.space == Space.SHARED])) for name, accesses in traces
@@ -189,5 +188,7 @@ def draw(traces: Sequence[Trace], n: int | None, which: str) -> Picture:
         key = figure.add_axes((0.87, bottom / figure.get_figheight(), 0.11, 0.07 / figure.get_figheight()))
         figure.colorbar(_SHADES, cax=key, orientation="horizontal", ticks=[])
         key.set_title(tr("thread 0 … 31"), fontsize=8, pad=3)
-    drawn = [(name, [(a.touch.name, a.array, a.width, a.offsets) for a in accesses]) for name, accesses in traces]
+    drawn = [
+        (name, [(a.touch.name, a.array.short_name, a.width, a.offsets) for a in accesses]) for name, accesses in traces
+    ]
     return Picture(figure, tr("{title}. {source}", title=title, source=source), digest(drawn))

@@ -7,8 +7,8 @@ import pytest
 
 import bytes_in_flight as bif
 from bytes_in_flight.catalog.problem import Problem
+from bytes_in_flight.devices.execution import State
 from bytes_in_flight.devices.real.kernel import RealKernel
-from bytes_in_flight.devices.virtual.layout import State
 from bytes_in_flight.system import driver, toolchain
 from bytes_in_flight.system.errors import MachineError
 

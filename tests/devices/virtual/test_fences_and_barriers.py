@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bytes_in_flight.catalog.launch import Launch
-from bytes_in_flight.devices.virtual import wording
+from bytes_in_flight.devices.virtual import incidents, wording
 from bytes_in_flight.devices.virtual.device import Device, Settings
 from support import stored
 
@@ -158,9 +158,8 @@ def run(name, blocks=4):
 
 
 def verdict(name):
-    source = compiled().source
-    faults, returns = wording.telling(run(name), source)
-    return [wording.fault_of(incident, source) for incident in faults], returns
+    execution = run(name)
+    return [*map(wording.fault_of, incidents.faulty(execution))], incidents.early_returns(execution)
 
 
 @pytest.mark.parametrize("name", RIGHT)

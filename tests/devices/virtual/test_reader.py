@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from bytes_in_flight.catalog.launch import Launch
 from bytes_in_flight.compiler import ptx
-from bytes_in_flight.devices.virtual import wording
+from bytes_in_flight.devices.execution import Kind
+from bytes_in_flight.devices.virtual import incidents, wording
 from bytes_in_flight.devices.virtual.device import Device, Settings
-from bytes_in_flight.devices.virtual.layout import Kind
 from support import stored
 from support.samples import SAMPLES
 
@@ -68,8 +68,7 @@ def test_damaged_ptx(name, data):
     except ptx.Unreadable as error:
         assert wording.unreadable(error).kind == "unsupported"
     else:
-        incidents, _ = wording.telling(execution, original.source)
-        assert all(wording.fault_of(incident, original.source).message for incident in incidents)
+        assert all(wording.fault_of(incident).message for incident in incidents.faulty(execution))
 
 
 @seeded(max_examples=300)
@@ -96,4 +95,4 @@ def test_layout_and_comments_change_only_where_a_statement_stands(gap):
 def test_a_modifier_that_is_not_known_is_never_ignored():
     original = compiled("tree")
     (incident,) = run(original, original.ptx.replace("add.f32", "add.novel.f32")).saw(Kind.UNKNOWN)
-    assert incident.detail == "add.novel.f32"
+    assert incident.lacking == "add.novel.f32"

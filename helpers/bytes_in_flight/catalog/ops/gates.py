@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from ...system.language import later
-from ..op import FLOAT_EPSILON, CourseOp, Notes
+from ...system.language import Message
+from ..op import FLOAT_EPSILON, CourseOp, Notes, Symptom
 
 _CLOSE = {"f32": 4, "f16": 1}
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
@@ -47,7 +47,7 @@ OPS = [
             in_torch=lambda torch, x, out: torch._C._nn.gelu(x, out=out),
             instructions=29,
             advice={
-                "inexact": later(
+                Symptom.INEXACT: Message(
                     "gelu is x / 2 × (1 + erf(x × 0.70710678)). The formula with tanh is the op gelu_tanh."
                 )
             },
@@ -64,7 +64,7 @@ OPS = [
             in_torch=lambda torch, x, out: torch._C._nn.gelu(x, approximate="tanh", out=out),
             instructions=25,
             advice={
-                "inexact": later(
+                Symptom.INEXACT: Message(
                     "Check each constant: gelu_tanh is x / 2 × (1 + tanh(0.79788456 × (x + 0.044715 x³))). "
                     "Use tanhf, since the quicker __tanhf is too inexact for float."
                 )

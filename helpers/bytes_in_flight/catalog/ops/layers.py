@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...system.language import later
-from ..op import FLOAT_EPSILON, CourseOp, Notes
+from ...system.language import Message
+from ..op import FLOAT_EPSILON, CourseOp, Notes, Symptom
 
 
 def _silu_and_mul(x: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ OPS = [
         0,
         notes=Notes(
             in_torch=lambda torch, x, bias, out: torch.add(x, bias, out=out),
-            advice={"wrong": later("x[r * cols + c] goes with bias[c], and each element is added to once.")},
+            advice={Symptom.WRONG: Message("x[r * cols + c] goes with bias[c], and each element is added to once.")},
         ),
     ),
     CourseOp(
@@ -47,7 +47,9 @@ OPS = [
             ),
             instructions=19,
             advice={
-                "wrong": later("The answer is grad times elu's slope, which is 1 above zero and exp(x) elsewhere.")
+                Symptom.WRONG: Message(
+                    "The answer is grad times elu's slope, which is 1 above zero and exp(x) elsewhere."
+                )
             },
         ),
     ),
@@ -61,7 +63,7 @@ OPS = [
         notes=Notes(
             in_torch=_silu_and_mul_in_torch,
             advice={
-                "wrong": later(
+                Symptom.WRONG: Message(
                     "A row of x has 2 × cols elements: first the gates, and then the values that they multiply."
                 )
             },

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...system.language import later
-from ..op import CourseOp, Notes
+from ...system.language import Message
+from ..op import CourseOp, Notes, Symptom
 
 _CLOSE = {"f32": 4, "f16": 1}
-_CANCELS = {"inexact near zero": later("Near 0, exp(x) - 1 cancels its own digits. Use expm1f(x), in float.")}
+_CANCELS = {Symptom.INEXACT_NEAR_ZERO: Message("Near 0, exp(x) - 1 cancels its own digits. Use expm1f(x), in float.")}
 
 
 def _fused(activation: CourseOp) -> CourseOp:

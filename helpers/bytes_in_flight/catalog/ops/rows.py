@@ -6,8 +6,8 @@ adds what a long sum loses in the worst order, one thread's loop.
 
 import numpy as np
 
-from ...system.language import later
-from ..op import FLOAT_EPSILON, CourseOp, Notes
+from ...system.language import Message
+from ..op import FLOAT_EPSILON, CourseOp, Notes, Symptom
 
 _MATRIX = {"x": "rows cols"}
 
@@ -40,8 +40,10 @@ OPS = [
         notes=Notes(
             in_torch=lambda torch, x, out: torch.sum(x.view(1, -1), 1, dtype=torch.float32, out=out.view(1)),
             advice={
-                "inexact": later("Keep every partial sum in float, and check that each element is added exactly once."),
-                "beyond the output": later(
+                Symptom.INEXACT: Message(
+                    "Keep every partial sum in float, and check that each element is added exactly once."
+                ),
+                Symptom.BEYOND_THE_OUTPUT: Message(
                     "The output is one float. Add each block's part to it with atomicAdd, or have `launch` add the "
                     "parts up in a second kernel."
                 ),
@@ -57,8 +59,8 @@ OPS = [
         notes=Notes(
             in_torch=lambda torch, x, out: out.copy_(x.t()),
             advice={
-                "wrong": (
-                    later(
+                Symptom.WRONG: (
+                    Message(
                         "x[r * cols + c] belongs at out[c * rows + r]. Check each stride, on a matrix that is not "
                         "square."
                     )
@@ -75,13 +77,13 @@ OPS = [
         notes=Notes(
             in_torch=lambda torch, x, out: torch._softmax(x, -1, False, out=out),
             advice={
-                "rows far above zero": later("expf overflows above 88. Subtract the row's largest value first."),
-                "rows far below zero": (
-                    later(
+                Symptom.FAR_ABOVE_ZERO: Message("expf overflows above 88. Subtract the row's largest value first."),
+                Symptom.FAR_BELOW_ZERO: (
+                    Message(
                         "Every expf is 0 there. Subtract the row's largest value, and start that at -INFINITY, not 0."
                     )
                 ),
-                "masked": later("−∞ − (−∞) is NaN, so start a running top at -FLT_MAX, from <cfloat>."),
+                Symptom.MASKED: Message("−∞ − (−∞) is NaN, so start a running max at -FLT_MAX, from <cfloat>."),
             },
         ),
     ),
@@ -96,11 +98,13 @@ OPS = [
             # torch has no form that writes to a given output, so the timer takes the result as it comes.
             in_torch=lambda torch, x, w, out: torch.rms_norm(x, w.shape, w, 1e-6),
             advice={
-                "tiny values": later("The 1e-6 matters here. It is added to the mean of the squares, under the root."),
-                "inexact": later(
+                Symptom.TINY_VALUES: Message(
+                    "The 1e-6 matters here. It is added to the mean of the squares, under the root."
+                ),
+                Symptom.INEXACT: Message(
                     "It is close. Compute in float, and check eps: the 1e-6 matters, and goes under the root."
                 ),
-                "rows far above zero": later("The squares overflow or lose digits. Square and add them in float."),
+                Symptom.FAR_ABOVE_ZERO: Message("The squares overflow or lose digits. Square and add them in float."),
             },
         ),
     ),

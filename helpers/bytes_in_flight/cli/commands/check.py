@@ -1,3 +1,5 @@
+"""Check a kernel in a file."""
+
 import json
 from argparse import Namespace
 

@@ -1,4 +1,5 @@
-import dataclasses
+"""Run a whole CUDA program, with its main, on the virtual GPU."""
+
 import functools
 import itertools
 import json
@@ -11,7 +12,6 @@ from pathlib import Path
 from ...compiler.whole_program import HOST_LANGUAGES
 from ...devices.virtual import whole_program
 from ...system import files
-from ...system.language import tr
 
 _MOST_OUTPUT_BYTES = 10**6
 
@@ -35,19 +35,9 @@ def run(options: Namespace) -> int:
             ending = run_program(output.fileno())
             output.seek(0)
             text = files.decode(output.read(_MOST_OUTPUT_BYTES))
-        print(
-            json.dumps(
-                {"passed": not ending.faults and not ending.status, **dataclasses.asdict(ending), "output": text}
-            )
-        )
+        print(json.dumps(ending.to_json() | {"output": text}))
     else:
         ending = run_program()
-        for line in (
-            *ending.faults,
-            *(tr("Warning: {warning}", warning=warning) for warning in ending.warnings),
-            *ending.notes,
-        ):
-            print(line, file=sys.stderr)
-        if ending.status:
-            print(tr("The program ended with status {status}.", status=ending.status), file=sys.stderr)
-    return 1 if ending.faults or ending.status else 0
+        if findings := repr(ending):
+            print(findings, file=sys.stderr)
+    return 0 if ending.passed else 1

@@ -6,16 +6,15 @@ import numpy as np
 
 from ...catalog.fault import Fault
 from ...catalog.op import OUT
-from ...catalog.problem import Problem, array_labels
+from ...catalog.problem import Problem, array_label
 from ...compiler import call
 from ...compiler.build import HostCode
 from ...compiler.recipe import Recipe
 from ...system import driver
-from ...system.language import tr
+from ...system.language import Message
+from ..execution import Execution, State
 from ..interface import KernelOnDevice, Result
 from ..plans import Plan
-from ..virtual.execution import Execution
-from ..virtual.layout import State
 from . import harness
 from .harness import Reply, Stage
 
@@ -35,16 +34,18 @@ def program_for(recipe: Recipe) -> bytes:
 
 def _fault_of(reply: Reply) -> Fault:
     if reply.stage == Stage.OUT_OF_TIME:
-        text = tr("the kernel was still running on the GPU when time ran out. Check each loop's test.")
-        return Fault("timeout", text)
+        cause = Message("the kernel was still running on the GPU when time ran out.")
+        return Fault("timeout", cause, Message("Check each loop's test."))
     if reply.stage == Stage.LAUNCHING:
-        text = tr(
-            "this GPU refuses the launch: {reason}. Try smaller blocks, or less shared memory.", reason=reply.text
-        )
-        return Fault("launch", text)
+        cause = Message("this GPU refuses the launch: {reason}.", reason=reply.text)
+        return Fault("launch", cause, Message("Try smaller blocks, or less shared memory."))
     if reply.stage == Stage.ENDED:
-        return Fault("crash", tr("the host code ends the whole program, with status {status}.", status=reply.status))
-    return Fault(_KINDS.get(reply.status, "crash"), tr("the kernel stops on the GPU: {reason}.", reason=reply.text))
+        return Fault(
+            "crash", Message("the host code ends the whole program, with status {status}.", status=reply.status)
+        )
+    return Fault(
+        _KINDS.get(reply.status, "crash"), Message("the kernel stops on the GPU: {reason}.", reason=reply.text)
+    )
 
 
 def _laid_out(arrays: Sequence[np.ndarray], problem: Problem) -> tuple[np.ndarray, list[slice]]:
@@ -97,9 +98,10 @@ class RealKernel(KernelOnDevice):
             execution.halted, self._harness = True, None
             self._stack.close()
         elif (position := _overrun(before, after, places)) is not None:
-            label = array_labels(self.op)[position]
-            text = tr("the kernel writes just outside {array}, on the GPU. Check each bound.", array=label)
-            execution.faults.append(Fault("out_of_bounds", text))
+            cause = Message(
+                "the kernel writes just outside {array}, on the GPU.", array=array_label(self.op, names[position])
+            )
+            execution.faults.append(Fault("out_of_bounds", cause, Message("Check each bound.")))
         return execution, [after[place].copy().view(array.dtype) for place, array in zip(places, arrays, strict=True)]
 
     def _starting_output(self, problem: Problem, marker: float) -> np.ndarray:

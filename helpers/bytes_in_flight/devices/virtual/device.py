@@ -1,4 +1,4 @@
-"""The virtual GPU as a whole: it holds memory, takes launches and keeps an account of them."""
+"""The virtual GPU as a whole: it holds memory, runs launches and records what they did."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,15 +11,15 @@ from ...catalog.launch import Launch
 from ...compiler.compiled import Compiled
 from ...compiler.ptx import plain_name
 from ...system import resources
-from ...system.language import tr
+from ...system.language import Message, Words
+from ..execution import Execution, Kind, State, Traffic
 from . import engine, legality, printing
 from .cuda_runtime.streams import Touched
 from .decoding import linker
 from .decoding.emitter import LAUNCH_CONSTANTS
-from .decoding.linker import Program
+from .decoding.linker import LinkedKernel
 from .events import Translator
-from .execution import Execution, Traffic
-from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Kind, State, Use, shared_base
+from .layout import ACCESS, EVENT, JOB, PRINT, REGION, SHARED_WINDOW, Use, shared_base
 from .memory import Buffer, Memory
 
 # The engine counts work in ticks, each of about a nanosecond. A block is taken to be endless after this many
@@ -39,12 +39,12 @@ HALTS = {
 class Settings:
     budget: int = 4 * PATIENCE  # Ticks, for all the launches of one execution.
     prints: int = 40
-    accesses: int = 0  # How many to log.
+    accesses: int = 0  # How many warp accesses to log.
     watched: tuple[tuple[int, int], ...] = ()  # The block and warp of one or two whose accesses alone are logged.
     blocks: Callable[[Launch], Sequence[range]] | None = None  # Run only these. Races are sought within each range.
-    threads: int = legality.MOST_THREADS  # And of each, only so many.
-    sampler: "Callable[[Device, Program, Launch], None] | None" = None  # It runs each launch, in its own way.
-    sms: int = 132  # What the host's code is told.
+    threads: int = legality.MOST_THREADS  # Run only so many threads of each block.
+    sampler: "Callable[[Device, LinkedKernel, Launch], None] | None" = None  # It runs each launch, in its own way.
+    sms: int = 132  # The number of SMs that the host's code is told of.
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Device:
         self.compiled = compiled
         self.memory = Memory(compiled.module)
         self.allowed_shared: dict[str, int] = {}
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, LinkedKernel] = {}
         self.generation = 0  # It goes up whenever global memory changes.
         self.job: np.ndarray | None = None  # While the engine runs. Another thread may read its progress.
         self._counters: list[tuple[Buffer, np.ndarray, np.ndarray]] = []  # As they were before the first launch.
@@ -82,7 +82,7 @@ class Device:
         self.generation += 1
 
     def begin(self, settings: Settings) -> Execution:
-        """Start a new account. Memory stays as it is, unless the last account ran only a part of its work.
+        """Start a new execution. Memory stays as it is, unless the last one ran only a part of its work.
 
         Such a run leaves a counter of finished blocks half way, which would make a right kernel fail the next time.
         """
@@ -94,7 +94,7 @@ class Device:
         self._origins, self._origin_count = np.zeros(_ORIGIN_ROOM, EVENT), int(State.FIRST_ORIGIN)
         return self.execution
 
-    def program(self, name: str) -> Program:
+    def program(self, name: str) -> LinkedKernel:
         if name not in self._programs:
             addresses = {key: buffer.base for key, buffer in self.memory.variables.items()}
             self._programs[name] = linker.link(self.compiled.module, name, addresses)
@@ -103,16 +103,19 @@ class Device:
     def registers(self, name: str) -> int:
         return self.compiled.registers.get(name, 32)
 
-    def refusal(self, name: str, launch: Launch) -> str:
-        reason = legality.refusal(self.program(name), launch, self.registers(name), self.allowed_shared.get(name))
-        if not reason:
-            return ""
+    def refusal(self, name: str, launch: Launch) -> Fault | None:
+        """The fault for a launch that a GPU would refuse."""
+        refused = legality.refusal(self.program(name), launch, self.registers(name), self.allowed_shared.get(name))
+        if not refused:
+            return None
         self.execution.refused.append(launch)
-        return tr("a GPU would refuse {launch}: {reason}", launch=f"{plain_name(name)}{launch}", reason=reason)
+        reason, advice = refused
+        cause = Message("a GPU would refuse {launch}: {reason}", launch=f"{plain_name(name)}{launch}", reason=reason)
+        return Fault("launch", cause, advice)
 
-    def give_up(self, what: str, line: int | None = None) -> None:
-        """Stop at something that is beyond the virtual GPU. It says nothing about the code."""
-        self.execution.faults.append(Fault("unsupported", what + self.compiled.source.quoted(line), line))
+    def give_up(self, cause: Words, advice: Words = "") -> None:
+        """Stop at something that is beyond the virtual GPU. It says nothing against the code."""
+        self.execution.faults.append(Fault("unsupported", cause, advice))
         self.execution.halted = True
 
     def launch(
@@ -134,32 +137,33 @@ class Device:
         execution.launches.append((plain_name(name), launch))
         if program.stack_bytes > _LARGEST_STACK_BYTES:
             self.give_up(
-                tr(
+                Message(
                     "the kernel's local arrays take {size:,} bytes, more than the virtual GPU gives a thread.",
                     size=program.stack_bytes,
                 )
             )
         elif not self.settings.sampler and sum(map(len, ranges)) * launch.threads > _MOST_THREADS:
             self.give_up(
-                tr(
-                    "{launch} has more threads than the virtual GPU can run. Use a smaller size.",
+                Message(
+                    "{launch} has more threads than the virtual GPU can run.",
                     launch=f"{plain_name(name)}{launch}",
-                )
+                ),
+                Message("Use a smaller size."),
             )
         elif "explicitcluster" in program.function.directives or "reqnctapercluster" in program.function.directives:
-            self.give_up(tr("the kernel uses thread block clusters, which the virtual GPU does not have."))
+            self.give_up(Message("the kernel uses thread block clusters, which the virtual GPU does not have."))
         else:
-            self._pass(program, arguments)
+            self._pass_arguments(program, arguments)
             if not self.settings.sampler:
                 return self._run(program, launch, ranges, wants_spans=wants_spans, starts_early=starts_early)
             self.settings.sampler(self, program, launch)
         return Effects(changed=True)
 
-    def _run(self, program: Program, launch: Launch, ranges: Sequence[range], **options: bool) -> Effects:
+    def _run(self, program: LinkedKernel, launch: Launch, ranges: Sequence[range], **options: bool) -> Effects:
         effects, number = Effects(triggers_early=bool(ranges)), len(self.execution.launches) - 1
         for blocks in ranges:
             job, arrays = self.execute(program, launch, blocks, **options)
-            self._account(job, arrays, Translator(self.compiled, self.memory, program, launch, number, blocks.start))
+            self._record(job, arrays, Translator(self.compiled, self.memory, program, launch, number, blocks.start))
             effects.changed |= bool(job["changed"])
             effects.triggers_early &= not job["waits_before_trigger"]
             effects.touched += self._touched(engine.take_spans(job))
@@ -176,7 +180,7 @@ class Device:
                 rows = np.stack([group["first"], group["end"]], axis=1)
                 yield Touched(self.memory.buffers[region], Use(use), rows, bool(is_early))
 
-    def _pass(self, program: Program, arguments: Sequence[bytes]) -> None:
+    def _pass_arguments(self, program: LinkedKernel, arguments: Sequence[bytes]) -> None:
         packed = b""
         for offset, argument in zip(program.parameter_offsets, arguments, strict=True):
             packed = packed.ljust(offset, b"\0") + argument
@@ -188,7 +192,7 @@ class Device:
         )
 
     def execute(
-        self, program: Program, launch: Launch, blocks: range, **instead: Any
+        self, program: LinkedKernel, launch: Launch, blocks: range, **instead: Any
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Run the engine, and return its job and the arrays that the job points to. `instead` sets any field."""
         execution, settings = self.execution, self.settings
@@ -235,14 +239,14 @@ class Device:
             raise resources.fault(resources.MEMORY)
         return job, arrays
 
-    def _account(self, job: np.ndarray, arrays: dict[str, np.ndarray], translator: Translator) -> None:
+    def _record(self, job: np.ndarray, arrays: dict[str, np.ndarray], translator: Translator) -> None:
         execution, events = self.execution, arrays["events"][: job["event_count"]]
         for state in range(self._origin_count, job["origin_count"]):
             execution.origins[state] = translator.incident(self._origins[state], {})
         self._origin_count = int(job["origin_count"])
-        known = {(old.kind, old.act.site, old.other and old.other.site) for old in execution.incidents}
+        known = {(old.kind, old.action.site, old.other and old.other.site) for old in execution.incidents}
         for incident in (translator.incident(event, execution.origins) for event in events):
-            if (incident.kind, incident.act.site, incident.other and incident.other.site) not in known:
+            if (incident.kind, incident.action.site, incident.other and incident.other.site) not in known:
                 execution.incidents.append(incident)
             execution.halted |= incident.kind in HALTS
         execution.ticks += int(job["ticks"])
@@ -255,7 +259,7 @@ class Device:
             )
         regions = arrays["globals"]
         for at in np.flatnonzero(regions["stores"] + regions["loaded"].sum(axis=1)):
-            traffic = execution.traffic.setdefault(self.memory.buffers[at].name, Traffic())
+            traffic = execution.traffic.setdefault(self.memory.buffers[at].array, Traffic())
             traffic.loaded += regions["loaded"][at]
             traffic.stores += int(regions["stores"][at])
             traffic.repeats += int(regions["repeats"][at])

@@ -1,7 +1,6 @@
-"""Give the engine's raw records their threads, lines and arrays."""
+"""Translate the engine's raw records into incidents and accesses, with their threads, lines and arrays."""
 
 import dataclasses
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,109 +10,121 @@ from ...catalog.launch import Launch
 from ...catalog.registry import WARP
 from ...compiler.compiled import Compiled
 from ...compiler.ptx import plain_name
-from ...system.language import later
+from ...system.language import Message
+from ..execution import NO_ARRAY, Action, ArrayId, Incident, Kind, Place, Space, Storage, Thread, Touch, WarpAccess
 from .decoding import linker
 from .decoding.emitter import aligned
-from .execution import Act, Incident, Place, Thread, WarpAccess
-from .layout import LOCAL_WINDOW, SHARED_SPACING, SHARED_WINDOW, Kind, Space, Touch, shared_base
+from .layout import LOCAL_WINDOW, SHARED_SPACING, SHARED_WINDOW, shared_base
 from .memory import Memory
 
 _WITH_ANOTHER = (Kind.RACE, Kind.REPEATED_STORE, Kind.LEFT_BARRIER, Kind.SPLIT_BARRIER, Kind.DEADLOCK, Kind.ABSENT_LANE)
+_LOCAL_ARRAY = ArrayId(Storage.LOCAL, label=Message("a local array"))
+_MEMORY_INSTRUCTIONS = ("ld", "st", "atom", "red", "cp")
 
 
 @dataclass(frozen=True)
 class Translator:
+    """Translates the records of one run of the engine, whose threads are numbered from `first_block` on."""
+
     compiled: Compiled
     memory: Memory
-    program: linker.Program
+    program: linker.LinkedKernel
     launch: Launch
     launch_number: int
     first_block: int
 
-    def _opcode(self, site: int) -> str:
+    def _opcode(self, site: int) -> list[str]:
+        """The parts of a statement's opcode, such as ["ld", "global", "f32"]."""
         statements = self.compiled.module.statements
-        return statements[site].opcode if 0 <= site < len(statements) else ""
+        return (statements[site].opcode if 0 <= site < len(statements) else "").split(".")
 
-    def _act(self, site: int, thread: int, touch: int) -> Act:
+    def _action(self, site: int, thread: int, touch: int) -> Action:
         block, number = divmod(thread, self.launch.threads)
-        who, where = (
+        return Action(
             Thread(self.launch, self.first_block + block, number),
-            next(iter(self.compiled.lines_of(site)), None),
+            self.compiled.line_of(site),
+            Touch(touch),
+            site,
+            where=next(iter(self.compiled.lines_of(site)), None),
+            qualifiers=frozenset(self._opcode(site)),
         )
-        return Act(who, self.compiled.line_of(site), Touch(touch), site, where, self._opcode(site))
+
+    def _shared_place(self, address: int, width: int, element: int) -> Place:
+        at = address - SHARED_WINDOW >> SHARED_SPACING
+        if at >= len(self.program.shared) or not self.program.shared[at].name:
+            return Place(NO_ARRAY, Space.SHARED, 0, width)
+        array = self.program.shared[at]
+        storage, size = Storage.SHARED, array.size
+        if at == linker.DYNAMIC:
+            storage, size = Storage.DYNAMIC_SHARED, self.launch.shared_bytes
+        offset = address - SHARED_WINDOW - shared_base(at, array.offset)
+        return Place(ArrayId(storage, array.name, array.name), Space.SHARED, offset, width, size, element)
 
     def _place(self, address: int, width: int, site: int) -> Place:
-        bits = re.search(r"(8|16|32|64)$", self._opcode(site))
-        element = int(bits[1]) // 8 if bits else 4
+        element = next((bits // 8 for bits in (8, 16, 32, 64) if self._opcode(site)[-1].endswith(str(bits))), 4)
         if address >> 32 == LOCAL_WINDOW >> 32:
-            return Place(later("a local array"), Space.LOCAL, address - LOCAL_WINDOW, width, 0, element)
+            return Place(_LOCAL_ARRAY, Space.LOCAL, address - LOCAL_WINDOW, width, 0, element)
         if address >> 32 == SHARED_WINDOW >> 32:
-            at = address - SHARED_WINDOW >> SHARED_SPACING
-            if at >= len(self.program.shared) or not self.program.shared[at].name:
-                return Place("", Space.SHARED, 0, width)
-            array = self.program.shared[at]
-            offset = address - SHARED_WINDOW - shared_base(at, array.offset)
-            if at == linker.DYNAMIC:
-                return Place(array.name, Space.SHARED, offset, width, self.launch.shared_bytes, element, "dynamic")
-            return Place(array.name, Space.SHARED, offset, width, array.size, element)
+            return self._shared_place(address, width, element)
         if buffer := self.memory.near(address):
-            offset = address - buffer.base
-            return Place(buffer.name, Space.GLOBAL, offset, width, buffer.size, buffer.element or element, buffer.kind)
-        return Place("", Space.GLOBAL, address, width)
+            offset, element = address - buffer.base, buffer.element or element
+            return Place(buffer.array, Space.GLOBAL, offset, width, buffer.size, element, buffer.is_freed)
+        return Place(NO_ARRAY, Space.GLOBAL, address, width)
 
     def incident(self, event: np.void, origins: Mapping[int, Incident]) -> Incident:
+        """Translate an event. For some kinds, its `address` holds a mask or the state of an undefined value."""
         kind, site, thread, touch, address, width, other_site, other_thread, other_touch = event.item()
-        act = self._act(site, thread, touch)
+        program, (instruction, *qualifiers) = self.program, self._opcode(site)
         found = Incident(
             Kind(kind),
-            plain_name(self.program.function.name),
+            plain_name(program.function.name),
             self.launch_number,
-            act,
+            self._action(site, thread, touch),
             self._place(address % 2**64, width, site),
         )
         if kind in _WITH_ANOTHER and other_site >= 0:
-            found = dataclasses.replace(found, other=self._act(other_site, other_thread, other_touch))
+            found = dataclasses.replace(found, other=self._action(other_site, other_thread, other_touch))
         if kind == Kind.LEFT_BARRIER:
-            return dataclasses.replace(found, returned=self.program.control_flow.returns_early(site, other_site))
+            return dataclasses.replace(found, returned=program.control_flow.returns_early(site, other_site))
         if kind == Kind.RACE:
-            return dataclasses.replace(found, fences=self.program.fence_scopes)
+            accumulates = {site, other_site} <= program.accumulating_sites
+            return dataclasses.replace(found, fences=program.fence_scopes, accumulates=accumulates)
         if kind == Kind.UNDEFINED_USE:
-            is_access = re.match(r"(ld|st|atom|red|cp)\b", self._opcode(site))
-            return dataclasses.replace(
-                found, origin=origins.get(address), detail="an address" if is_access else "a test"
-            )
+            is_address = instruction in _MEMORY_INSTRUCTIONS
+            return dataclasses.replace(found, origin=origins.get(address), is_address=is_address)
         if kind == Kind.UNKNOWN:
-            return dataclasses.replace(found, detail=self.program.unknown[site])
-        if kind in (Kind.DEADLOCK, Kind.OUTSIDE_MASK) and not re.match(r"bar(rier)?\.(?!warp)", self._opcode(site)):
-            return dataclasses.replace(found, detail=f"{address:#010x}")
+            return dataclasses.replace(found, lacking=program.unknown[site])
+        is_block_barrier = instruction in ("bar", "barrier") and "warp" not in qualifiers
+        if kind in (Kind.DEADLOCK, Kind.OUTSIDE_MASK) and not is_block_barrier:
+            return dataclasses.replace(found, mask=address)
         return found
 
     def access(self, record: np.void) -> WarpAccess | None:
+        """Translate a logged access. Pictures leave out those to local memory, to the parameters or to no array."""
         site, block, warp, touch, width, lanes, interval, *_ = record.item()
-        own = {lane: int(record["address"][lane]) % 2**64 for lane in range(WARP) if lanes >> lane & 1}
-        first = next(iter(own.values()))
+        addresses = {lane: int(record["address"][lane]) % 2**64 for lane in range(WARP) if lanes >> lane & 1}
+        first = next(iter(addresses.values()))
         place = self._place(first, width, site)
-        if not place.array or place.space == Space.LOCAL or self.memory.near(first) is self.memory.buffers[0]:
+        if place.array.storage in (Storage.NONE, Storage.LOCAL, Storage.PARAMETERS):
             return None
         start = 0
-        if place.space == Space.SHARED:
+        if place.array.storage is Storage.DYNAMIC_SHARED:
             last = self.program.shared[-1]
-            is_dynamic = place.kind == "dynamic"
-            start = aligned(last.offset + last.size, 16) if is_dynamic else (first - place.offset) % 2**20
-        offsets = {lane: address - first + place.offset for lane, address in own.items()}
-        line = self.compiled.line_of(site)
+            start = aligned(last.offset + last.size, 16)
+        elif place.space == Space.SHARED:
+            start = (first - place.offset) % 2**20
         return WarpAccess(
             self.launch_number,
             block,
             warp,
             interval,
-            line,
+            self.compiled.line_of(site),
             site,
             Touch(touch),
             place.space,
             place.array,
             width,
             place.element,
-            offsets,
-            start,
+            offsets={lane: address - first + place.offset for lane, address in addresses.items()},
+            start=start,
         )

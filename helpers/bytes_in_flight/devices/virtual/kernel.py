@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from ...catalog.dtypes import DTYPES
 from ...catalog.fault import Fault
 from ...catalog.launch import Launch
 from ...catalog.op import OUT, Sizes
-from ...catalog.problem import Problem, array_labels
+from ...catalog.problem import Problem, array_label
 from ...catalog.registry import Shape, shape_name
 from ...compiler import call
 from ...compiler.build import VIRTUAL_ARCH, Build, HostCode
@@ -25,8 +24,9 @@ from ...compiler.recipe import Recipe
 from ...system import progress
 from ...system.child import Ended
 from ...system.errors import InputError
-from ...system.language import tr
+from ...system.language import Message, tr
 from .. import guessing
+from ..execution import Execution, State
 from ..guessing import Guesser
 from ..interface import KernelOnDevice, Result
 from ..plans import Plan
@@ -35,8 +35,6 @@ from .cuda_runtime import host, linking
 from .cuda_runtime.calls import GIVEN_STREAM
 from .cuda_runtime.runtime import Runtime
 from .device import PATIENCE, Device, Settings
-from .execution import Execution
-from .layout import State
 from .memory import UNSET_BYTE, Buffer
 
 _HOST_SECONDS = 10
@@ -44,6 +42,7 @@ _MOST_HOST_CALLS = 20_000
 _MOST_HOST_ELEMENTS, _WIDEST_ELEMENT_BYTES = 2**21, 4
 _LARGEST_BYTES = 2**38
 _USUAL_SETTINGS = Settings()
+_MANGLED_TYPES = {"f16": "__half", "bf16": "__nv_bfloat16"}
 
 
 def build_for(recipe: Recipe) -> Build:
@@ -98,14 +97,12 @@ class VirtualKernel(KernelOnDevice):
     def kernel_name(self) -> str:
         """The entry's name in the PTX. Overloads that share a line are all there, and differ in their element type."""
         kernels = [name for name, function in self.compiled.module.functions.items() if function.is_kernel]
-        wanted = {"f32": "", "f16": "__half", "bf16": "__nv_bfloat16"}[self.recipe.dtype.name]
-        return max(
-            kernels,
-            key=lambda name: (
-                self.entry.declaration.name in name,
-                "".join(re.findall("__half|__nv_bfloat16", name)[:1]) == wanted,
-            ),
-        )
+        wanted = _MANGLED_TYPES.get(self.recipe.dtype.name, "")
+
+        def first_16_bit_type(name: str) -> str:
+            return min((one for one in _MANGLED_TYPES.values() if one in name), key=name.index, default="")
+
+        return max(kernels, key=lambda name: (self.entry.declaration.name in name, first_16_bit_type(name) == wanted))
 
     def largest(self, size: str) -> int:
         """The most that the function's parameter for one of the op's sizes can hold."""
@@ -119,7 +116,7 @@ class VirtualKernel(KernelOnDevice):
 
     @property
     def most_elements(self) -> int:
-        """Of an array that can be tried. Those in the host's memory cannot be phantoms."""
+        """The longest array that can be tried. One in the host's memory cannot be unbacked."""
         return _MOST_HOST_ELEMENTS if self.entry.takes_host_arrays else 2**62
 
     def sizes_for(self, shape: Shape) -> Sizes:
@@ -159,8 +156,8 @@ class VirtualKernel(KernelOnDevice):
         device, name = self.device, self.kernel_name
         if launch.shared_bytes:
             device.allowed_shared[name] = launch.shared_bytes
-        if reason := device.refusal(name, launch):
-            device.execution.faults.append(Fault("launch", reason))
+        if fault := device.refusal(name, launch):
+            device.execution.faults.append(fault)
             return
         parameters = device.program(name).function.parameters
         device.launch(name, launch, [*map(self._packed, parameters, values, self.entry.roles)])
@@ -175,7 +172,7 @@ class VirtualKernel(KernelOnDevice):
             room = _MOST_HOST_ELEMENTS * _WIDEST_ELEMENT_BYTES
             self._on_host = {name: child.keep(bytes(room)) for name in buffers}
         addresses = {name: self._on_host[name] for name in buffers}
-        real = {name: buffer for name, buffer in buffers.items() if not buffer.is_phantom}
+        real = {name: buffer for name, buffer in buffers.items() if not buffer.is_unbacked}
         for name, buffer in real.items():
             child.write(addresses[name], buffer.data)
         yield addresses
@@ -209,31 +206,17 @@ class VirtualKernel(KernelOnDevice):
                 status = runtime.host.call(self._record)
                 runtime.synchronize(GIVEN_STREAM if STREAM in self.entry.roles else 0)
             if status == call.COUNT_TOO_LARGE:
-                self.device.give_up(tr("its count cannot hold this size."))
+                self.device.give_up(Message("its count cannot hold this size."))
             elif status and not execution.faults:
-                execution.faults.append(
-                    Fault(
-                        "launch",
-                        tr(
-                            "{name} leaves CUDA error {status} behind. Check each call's status.",
-                            name=self.entry.name,
-                            status=status,
-                        ),
-                    )
-                )
+                cause = Message("{name} leaves CUDA error {status} behind.", name=self.entry.name, status=status)
+                execution.faults.append(Fault("launch", cause, Message("Check each call's status.")))
         except Ended as end:
             runtime.ended(end)
             if not execution.halted and not execution.faults:
-                execution.faults.append(
-                    Fault(
-                        "crash",
-                        tr(
-                            "{name} ends the whole program, with status {status}.",
-                            name=self.entry.name,
-                            status=end.status,
-                        ),
-                    )
+                cause = Message(
+                    "{name} ends the whole program, with status {status}.", name=self.entry.name, status=end.status
                 )
+                execution.faults.append(Fault("crash", cause))
             execution.halted, self._runtime, self._on_host = True, None, {}
             self._stack.close()
 
@@ -248,15 +231,18 @@ class VirtualKernel(KernelOnDevice):
     def arrays(
         self, sizes: Sizes, shifts: Sequence[int], fillers: Mapping[str, np.ndarray]
     ) -> Iterator[dict[str, Buffer]]:
-        """The inputs and the output, by name. One that has a filler is a phantom, which repeats those values."""
+        """The inputs and the output, by name. One that has a filler is unbacked, and repeats those values."""
         buffers = {}
         try:
-            for array, label, shift in zip(
-                (*self.op.arrays, self.op.output), array_labels(self.op), shifts, strict=True
-            ):
+            for array, shift in zip((*self.op.arrays, self.op.output), shifts, strict=True):
                 size = (self.op.out_dtype(self.recipe.dtype) if array.name == OUT else self.recipe.dtype).size
                 buffers[array.name] = self.device.memory.allocate(
-                    label, array.count(sizes) * size, element=size, shift=shift, filler=fillers.get(array.name)
+                    array.name,
+                    array.count(sizes) * size,
+                    label=array_label(self.op, array.name),
+                    element=size,
+                    shift=shift,
+                    filler=fillers.get(array.name),
                 )
             yield dict(buffers)
         finally:
@@ -265,7 +251,7 @@ class VirtualKernel(KernelOnDevice):
                     self.device.memory.free(buffer)
 
     def run(self, problem: Problem, settings: Settings = _USUAL_SETTINGS, told: Sizes | None = None) -> Result:
-        """`told` are sizes to pass in place of the true ones."""
+        """Call the kernel once. `told` are sizes to pass to it in place of the arrays' true ones."""
         op, dtype, execution = self.op, self.recipe.dtype, self.device.begin(settings)
         names, out_dtype = [array.name for array in op.arrays], op.out_dtype(dtype)
         kinds = [*[dtype] * op.inputs, op.out_dtype(dtype)]

@@ -4,6 +4,8 @@ import enum
 
 import numpy as np
 
+from ..execution import Touch as Touch
+
 
 def _record(fields: str, **special: object) -> np.dtype:
     """Every field is 64 bits wide, unless `special` gives it a shape or a type."""
@@ -37,15 +39,9 @@ JOB = _record(
 )
 
 
-class Space(enum.IntEnum):
-    GENERIC, GLOBAL, SHARED, LOCAL = range(4)
-
-
-class Touch(enum.IntEnum):
-    LOAD, STORE, ATOMIC = range(3)
-
-
 class Use(enum.IntEnum):
+    """How a launch used some bytes. A SIGNAL is a write that the host may poll for."""
+
     READ, WRITE, ATOMIC_READ, ATOMIC_WRITE, SIGNAL = range(5)
 
     @property
@@ -55,17 +51,6 @@ class Use(enum.IntEnum):
     def conflicts_with(self, other: "Use") -> bool:
         both_are_atomic = min(self, other) >= Use.ATOMIC_READ
         return (self.writes or other.writes) and not both_are_atomic
-
-
-class State(enum.IntEnum):
-    DEFINED, NEVER_WRITTEN, EXCUSED, UNSET_VARIABLE, FIRST_ORIGIN = range(5)
-
-
-class Kind(enum.IntEnum):
-    NOTHING, OUT_OF_BOUNDS, MISALIGNED, READ_ONLY, RACE, UNDEFINED_USE, REPEATED_STORE, LEFT_BARRIER = range(8)
-    SPLIT_BARRIER, DEADLOCK, OUTSIDE_MASK, ASSERTION, TRAP, STACK_OVERFLOW, UNKNOWN, TIMEOUT = range(8, 16)
-    WAITS_FOR_BLOCK, OVER_BUDGET, STOPPED, NO_MEMORY, UNWRITTEN_READ, ABSENT_LANE, ZERO_DIVISOR = range(16, 23)
-    COPY_PENDING, WAITS_FOR_HOST = range(23, 25)
 
 
 FORMATS = {"f16": 1, "bf16": 2, "f32": 3, "f64": 4, "tf32": 5, "e4m3": 6, "e5m2": 7}
@@ -79,10 +64,10 @@ GLOBAL_SPACING, SHARED_SPACING = 40, 24
 
 
 def global_base(index: int) -> int:
-    """The middle of an array's own range of addresses."""
+    """The middle of a global array's own range of addresses."""
     return GLOBAL_WINDOW + (index << GLOBAL_SPACING) + (1 << GLOBAL_SPACING - 1)
 
 
 def shared_base(index: int, offset: int) -> int:
-    """Likewise. `offset` is where a GPU would put the array, so that its banks are the real ones."""
+    """The middle of a shared array's own range. `offset` is where a GPU would put the array, so its banks are real."""
     return (index << SHARED_SPACING) + (1 << SHARED_SPACING - 1) + offset

@@ -2,27 +2,27 @@
 
 import collections
 import enum
-import itertools
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...compiler.ptx import Module, Unreadable, Variable, plain_name
-from ...system.language import later, tr
+from ...system.language import Message, Words, tr
+from ..execution import ArrayId, State, Storage
 from .decoding import linker
 from .decoding.emitter import literal
-from .layout import GLOBAL_SPACING, GLOBAL_WINDOW, REGION, State, global_base
+from .layout import GLOBAL_SPACING, GLOBAL_WINDOW, REGION, global_base
 
 CAPACITY = 2**30
-PHANTOM_BYTES = 2**16
+PATTERN_BYTES = 2**16
 _MOST_ARRAYS, _FREED_AND_REMEMBERED = 2**16, 64
 UNSET_BYTE = 0xFF  # A NaN in every format.
 
 
-def phantom_offsets(offsets: np.ndarray) -> np.ndarray:
-    """Where among its few bytes a phantom keeps these. The engine's `phantom_offset` is the same."""
-    return (offsets + (offsets >> 16) * 4112 + (offsets >> 28) * 48) % PHANTOM_BYTES
+def pattern_offsets(offsets: np.ndarray) -> np.ndarray:
+    """Where an unbacked array's pattern holds the bytes at these offsets, as the engine's `pattern_offset` says."""
+    return (offsets + (offsets >> 16) * 4112 + (offsets >> 28) * 48) % PATTERN_BYTES
 
 
 class Full(Exception):
@@ -42,19 +42,21 @@ class Origin(enum.Enum):
 
 @dataclass(eq=False)
 class Buffer:
-    name: str
+    """One array in global memory: its bytes, and the `State` of each."""
+
+    array: ArrayId
     base: int
     size: int
     data: np.ndarray
     state: np.ndarray
     element: int = 0  # Bytes, where they are known.
-    kind: str = ""  # "variable" or "freed"
+    is_freed: bool = False
     read_only: bool = False
     origin: Origin = Origin.OTHER
 
     @property
-    def is_phantom(self) -> bool:
-        """It stands for an array too large to hold: loads repeat its few bytes, and stores are dropped."""
+    def is_unbacked(self) -> bool:
+        """Whether it is too large to hold. Loads from it then repeat a short pattern, and stores are dropped."""
         return len(self.data) != self.size
 
     @property
@@ -67,14 +69,14 @@ class Buffer:
 
     @property
     def is_the_callers(self) -> bool:
-        """A launch function was given it."""
-        return self.origin == Origin.OTHER and not self.kind and not self.read_only
+        """Whether it is an argument of the call that is now running."""
+        return self.array.is_argument and not self.is_freed
 
     def holds(self, address: int, count: int = 0) -> bool:
         return self.base <= address and address + count <= self.base + self.size
 
     def write(self, offset: int, data: np.ndarray, state: np.ndarray | int = State.DEFINED) -> None:
-        if not self.is_phantom:
+        if not self.is_unbacked:
             self.data[offset : offset + len(data)], self.state[offset : offset + len(data)] = data, state
 
     def text_at(self, address: int) -> str:
@@ -85,13 +87,15 @@ class Memory:
     def __init__(self, module: Module) -> None:
         self.buffers: list[Buffer] = []
         self._freed: collections.deque[int] = collections.deque()
-        self.allocate(later("the kernel's parameters"), 0).read_only = True
+        self.allocate("", 0, storage=Storage.PARAMETERS, label=Message("the kernel's parameters")).read_only = True
         variables = [variable for variable in module.variables.values() if variable.space in ("global", "const")]
         if sum(variable.size for variable in variables) > CAPACITY or len(variables) >= _MOST_ARRAYS // 2:
             raise Unreadable(
                 tr("its __device__ variables do not fit in the virtual GPU's {mib:,} MiB", mib=CAPACITY // 2**20)
             )
-        self.variables = {v.name: self.allocate(plain_name(v.name), v.size, kind="variable") for v in variables}
+        self.variables = {
+            v.name: self.allocate(v.name, v.size, storage=Storage.VARIABLE, label=plain_name(v.name)) for v in variables
+        }
         self.initialize_variables(module)
 
     def initialize_variables(self, module: Module) -> None:
@@ -124,38 +128,33 @@ class Memory:
     def used(self) -> int:
         return sum(len(buffer.data) for buffer in self.buffers)
 
-    def unused_name(self, name: str) -> str:
-        """Messages and Execution.traffic tell arrays apart by name, so no two that are alive may share one."""
-        taken = {buffer.name for buffer in self.buffers if buffer.kind != "freed"}
-        numbers = itertools.count(1 + sum(one.partition(" (")[0] == name for one in taken))
-        numbered = (tr("{name} (allocation {number})", name=name, number=number) for number in numbers)
-        return next(one for one in itertools.chain([name], numbered) if one not in taken)
-
     def allocate(
         self,
-        name: str,
+        key: str,
         size: int,
         *,
+        storage: Storage = Storage.ARGUMENT,
+        label: Words = "",
         element: int = 0,
         shift: int = 0,
-        kind: str = "",
         filler: np.ndarray | None = None,
     ) -> Buffer:
-        """An array that begins `shift` bytes past a page. With `filler` it is a phantom, which repeats those values."""
+        """Make an array that begins `shift` bytes past a page. With `filler` it is unbacked, and repeats that."""
         if filler is not None:
-            data, state = np.resize(filler.view(np.uint8), PHANTOM_BYTES + 16), np.zeros(32, np.uint8)
+            data, state = np.resize(filler.view(np.uint8), PATTERN_BYTES + 16), np.zeros(32, np.uint8)
         elif self.used + size > CAPACITY or len(self.buffers) - len(self._freed) >= _MOST_ARRAYS:
             raise Full
         else:
             data, state = np.full(size, UNSET_BYTE, np.uint8), np.full(size, State.NEVER_WRITTEN, np.uint8)
         at = self._freed.popleft() if len(self._freed) > _FREED_AND_REMEMBERED else len(self.buffers)
-        self.buffers[at : at + 1] = [Buffer(name, global_base(at) + shift, size, data, state, element, kind)]
+        array = ArrayId(storage, key, label or key)
+        self.buffers[at : at + 1] = [Buffer(array, global_base(at) + shift, size, data, state, element)]
         return self.buffers[at]
 
     def free(self, buffer: Buffer) -> None:
         at = self.buffers.index(buffer)
         nothing = np.zeros(0, np.uint8)
-        self.buffers[at] = Buffer(buffer.name, global_base(at), 0, nothing, nothing, kind="freed")
+        self.buffers[at] = Buffer(buffer.array, global_base(at), 0, nothing, nothing, is_freed=True)
         self._freed.append(at)
 
     def near(self, address: int) -> Buffer | None:
@@ -171,6 +170,6 @@ class Memory:
         live = [at for at, buffer in enumerate(self.buffers) if buffer.size]
         for at in live:
             b = self.buffers[at]
-            wrap = PHANTOM_BYTES - 1 if b.is_phantom else 0
+            wrap = PATTERN_BYTES - 1 if b.is_unbacked else 0
             table[at] = (b.base, b.size, b.data.ctypes.data, b.state.ctypes.data, wrap, b.read_only, 0, 0, 0, 0)
         return table

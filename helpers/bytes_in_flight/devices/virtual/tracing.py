@@ -1,31 +1,20 @@
-"""The accesses of one warp, for pictures."""
+"""Log the memory accesses of one warp, for a picture."""
 
-import dataclasses
-
-from ...catalog.problem import array_labels
 from ...catalog.registry import WARP, Shape
 from ...compiler.recipe import Recipe
 from ...system.errors import InputError, KernelError
 from ...system.language import tr
+from ..execution import Kind, WarpAccess
 from . import wording
 from .device import PATIENCE, Settings
-from .execution import WarpAccess
 from .kernel import VirtualKernel
-from .layout import Kind
 
 MOST_ACCESSES = 20_000
 _USUAL_SHAPE = (1024, 1024)
 
 
-def with_short_names(recipe: Recipe, accesses: list[WarpAccess]) -> list[WarpAccess]:
-    names = dict(
-        zip(array_labels(recipe.op), (array.name for array in (*recipe.op.arrays, recipe.op.output)), strict=True)
-    )
-    return [dataclasses.replace(access, array=names.get(access.array, access.array)) for access in accesses]
-
-
 def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp: int = 0) -> list[WarpAccess]:
-    """Only that block runs, on arrays of ordinary positive values."""
+    """The accesses of one warp. Only its block runs, on arrays of ordinary positive values."""
     sizes = recipe.op.sizes_for(shape or _USUAL_SHAPE)
     if recipe.op.longest(sizes) > 2**36:
         raise InputError(tr("That shape is larger than any GPU's memory. Give one of up to 2^36 elements."))
@@ -37,7 +26,7 @@ def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp
     )
     with VirtualKernel(recipe) as kernel:
         execution = kernel.sample(sizes, settings)
-    stops = [wording.fault_of(incident, recipe.source) for incident in execution.saw(Kind.UNKNOWN)]
+    stops = [wording.fault_of(incident) for incident in execution.saw(Kind.UNKNOWN)]
     if faults := [*execution.faults, *stops]:
         raise KernelError(tr("{name} cannot be drawn.\n{fault}", name=recipe.name, fault=faults[0]))
     for _, launch in execution.launches[:1]:
@@ -53,4 +42,4 @@ def trace(recipe: Recipe, shape: int | Shape | None = None, block: int = 0, warp
                     last_warp=warps - 1,
                 )
             )
-    return with_short_names(recipe, execution.accesses)
+    return execution.accesses

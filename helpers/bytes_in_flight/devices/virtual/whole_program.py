@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ...catalog.document import Document, Shown, Tone
 from ...catalog.fault import Fault
 from ...compiler.compiled import Compiled
-from ...compiler.diagnostics import MissingLibrary, UndefinedSymbol
+from ...compiler.diagnostics import MissingLibrary
 from ...compiler.parse import declarations, typos
 from ...compiler.parse.source import Source
 from ...compiler.ptx import Unreadable
@@ -19,12 +21,13 @@ from ...compiler.whole_program import compile_program
 from ...system import progress
 from ...system.child import Ended
 from ...system.errors import BuildError, InputError
-from ...system.language import later, listed, tr, translated
-from . import wording
+from ...system.language import Lines, Message, Words, later, listed, tr
+from .. import findings
+from ..execution import Incident
+from . import incidents, wording
 from .cuda_runtime import host, linking
-from .cuda_runtime.runtime import MEANINGLESS, Runtime
+from .cuda_runtime.runtime import Runtime
 from .device import PATIENCE, Device, Settings
-from .execution import Incident
 
 _HOST_SECONDS = 60
 _SETTINGS = Settings(budget=20 * PATIENCE, prints=10_000)
@@ -32,16 +35,32 @@ _MOST_OF_A_KIND = 3
 _SECONDS_BETWEEN_REPORTS = 5
 
 
-@dataclass(frozen=True)
-class Ending:
+@dataclass(frozen=True, repr=False)
+class Ending(Shown):
+    """How a whole program ended, and what was found in it."""
+
     status: int | None  # The program's own, or None if it was stopped.
     faults: tuple[Fault, ...]
     warnings: tuple[Fault, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Words, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return not self.faults and not self.status
+
+    def document(self) -> Document:
+        warnings = (warning.as_warning() for warning in self.warnings)
+        status = Message("The program ended with status {status}.", status=self.status) if self.status else ""
+        return Document(
+            [Lines(*self.faults, *warnings, *self.notes, status)], Tone.PASSED if self.passed else Tone.FAILED
+        )
+
+    def facts(self) -> dict[str, Any]:
+        return {"passed": self.passed, **vars(self)}
 
 
 def read(paths: Sequence[Path], include_folders: Sequence[Path] = ()) -> list[Source]:
-    """Where there are several files, every message names the one that it is about."""
+    """Read a program's files. Where there are several, every message names the one that it is about."""
     sources = [Source.read(path, include_folders) for path in paths]
     if len(sources) == 1:
         return sources
@@ -64,7 +83,7 @@ def _compiled(sources: Sequence[Source], per_thread_streams: bool) -> tuple[Comp
 
 
 def _few(faults: Sequence[Fault]) -> tuple[Fault, ...]:
-    """One for each kind and line."""
+    """Keep one fault for each kind and line, and only a few of each kind."""
     kept: list[Fault] = []
     for fault in faults:
         alike = [(old.file, old.line) for old in kept if old.kind == fault.kind]
@@ -73,11 +92,11 @@ def _few(faults: Sequence[Fault]) -> tuple[Fault, ...]:
     return tuple(kept)
 
 
-def _distinct(incidents: Sequence[Incident]) -> list[Incident]:
-    """Two lines race once, whichever of them ran first."""
+def _distinct(seen: Sequence[Incident]) -> list[Incident]:
+    """Keep one incident for each kind and pair of lines, whichever of the two lines ran first."""
     found: dict[object, Incident] = {}
-    for one in incidents:
-        found.setdefault((one.kind, frozenset(act.where for act in (one.act, one.other) if act)), one)
+    for one in seen:
+        found.setdefault((one.kind, frozenset(side.where for side in (one.action, one.other) if side)), one)
     return list(found.values())
 
 
@@ -120,22 +139,19 @@ def run(
     per_thread_streams: bool = False,
     report: Callable[[str], None] = lambda text: None,
 ) -> Ending:
-    """The program has this process's folder and streams, except that its stdout goes to the descriptor `output`.
+    """Compile and run a program. It has this process's folder and standard streams.
 
-    `report` is told every few seconds how far it has got.
+    Its stdout goes to the descriptor `output`, if one is given. `report` is told every few seconds how far it has got.
     """
     try:
         compiled, linked = _compiled(sources, per_thread_streams)
         device = Device(compiled)
-    except UndefinedSymbol as error:
-        return Ending(None, (Fault("unsupported" if error.is_in_a_library else "compile", str(error)),))
     except MissingLibrary as error:
-        return Ending(None, (Fault("unsupported", str(error)),))
-    except BuildError as error:
-        return Ending(None, (Fault("compile", str(error), error.line if len(sources) == 1 else None),))
-    except Unreadable as error:
-        return Ending(None, (wording.unreadable(error),))
-    execution, source = device.begin(_SETTINGS), sources[0]
+        return Ending(None, (Fault("unsupported", error.args[0]),))
+    except (BuildError, Unreadable) as error:
+        fault = findings.of_build(error)  # An error gives a line's number but not its file, so it must be the only one.
+        return Ending(None, (fault if len(sources) == 1 else dataclasses.replace(fault, lines=()),))
+    execution = device.begin(_SETTINGS)
     with host.started(compiled, linked, _HOST_SECONDS, arguments, output) as child, _reporting(device, report):
         runtime = Runtime(device, child, is_whole_program=True)
         child.handler = runtime.answer
@@ -144,12 +160,13 @@ def run(
         except Ended as end:
             runtime.ended(end)
             status = None if execution.halted else end.status
-    incidents, returns = wording.telling(execution, source)
-    faults = _few([*(wording.fault_of(incident, source) for incident in _distinct(incidents)), *execution.faults])
-    # What a fault left unwritten is no news.
+    faults = _few([*map(wording.fault_of, _distinct(incidents.faulty(execution))), *execution.faults])
+    # Output that a fault left unwritten needs no warning of its own.
     warnings = [warning for warning in execution.warnings if not (faults and warning.kind == "unwritten")]
-    warnings += [wording.early_return(incident, source) for incident in returns]
-    notes = [translated(MEANINGLESS)] if runtime.reads_times else []
+    warnings += map(wording.early_return, incidents.early_returns(execution))
+    notes = []
+    if runtime.reads_times:
+        notes.append(Message("Times are meaningless on the virtual GPU, so each one read from events is given as nan."))
     if execution.unprinted:
-        notes.append(tr("Only the kernels' first {count:,} calls of printf are shown.", count=_SETTINGS.prints))
+        notes.append(Message("Only the kernels' first {count:,} calls of printf are shown.", count=_SETTINGS.prints))
     return Ending(status, faults, _few([*warnings, *wording.unset_variables(device.compiled)]), tuple(notes))

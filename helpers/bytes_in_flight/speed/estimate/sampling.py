@@ -9,7 +9,7 @@ import numpy as np
 from ...catalog.launch import Launch, Triple
 from ...compiler.ptx import plain_name
 from ...devices.virtual.decoding import loops
-from ...devices.virtual.decoding.linker import Program
+from ...devices.virtual.decoding.linker import LinkedKernel
 from ...devices.virtual.device import HALTS, Device
 from ...devices.virtual.layout import ACCESS, VISIT
 from ...system.language import tr
@@ -29,7 +29,7 @@ class BlockSample:
     were skipped, and `stands_for` makes up for the blocks that were.
     """
 
-    program: Program
+    program: LinkedKernel
     launch: Launch
     stands_for: np.ndarray  # How many blocks each one stands for.
     visits: np.ndarray
@@ -80,7 +80,7 @@ class Sampler:
 
     samples: list[BlockSample] = field(default_factory=list)
 
-    def __call__(self, device: Device, program: Program, launch: Launch) -> None:
+    def __call__(self, device: Device, program: LinkedKernel, launch: Launch) -> None:
         if len(self.samples) == _MOST_LAUNCHES:
             return device.give_up(tr("it makes more than {most} launches.", most=_MOST_LAUNCHES))
         marked = loops.find(program)

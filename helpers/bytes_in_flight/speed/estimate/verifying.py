@@ -1,6 +1,5 @@
 """Make sure that a kernel is right at a shape before it is given a speed there. A wrong kernel may be any speed."""
 
-import dataclasses
 import math
 from collections.abc import Iterator, Sequence
 
@@ -9,13 +8,12 @@ from ...catalog.op import Op
 from ...catalog.registry import Shape, shape_name
 from ...checker import large
 from ...checker.edges import Point, Surveyor, spelled
-from ...checker.large import Effort, Finding
+from ...checker.large import Budget, Effort, SizeResult
 from ...devices.virtual.kernel import VirtualKernel
 from ...system.errors import KernelError
-from ...system.language import sentences, tr
+from ...system.language import Lines, Message, Sentences, tr
 
 _EFFORT = Effort(sample=8 * 10**8, whole=10**8, whole_if_needed=10**9, whole_if_suspect=15 * 10**9)
-_PAST_A_CAP = dataclasses.replace(_EFFORT, whole_if_needed=8 * 10**9)  # Until answers have been seen past that cap.
 _MOST_IN_A_STAND_IN = 2**18  # Elements.
 
 
@@ -28,7 +26,7 @@ class WrongKernel(KernelError):
 
 
 def _smaller(op: Op, shape: Shape) -> Shape:
-    """One that is ragged where `shape` is, and square if it is. Rows keep their length where the op works on rows."""
+    """A small shape of the same kind: ragged or square if `shape` is, and with rows as long if the op works on rows."""
     rows, columns = shape
     if op.works_along_rows and columns <= _MOST_IN_A_STAND_IN:
         step = 1 << max(0, min(5, (_MOST_IN_A_STAND_IN // columns).bit_length() - 1))
@@ -61,17 +59,19 @@ def _raise_for(kernel: VirtualKernel, shape: Shape, point: Point, faults: Sequen
         shape=shape_name(shape),
         smaller=spelled(point.sizes),
     )
-    advice = point.reason
+    advice = point.advice
     if kernel.entry.passed_over:
-        advice = sentences(advice, tr("Its own launch was not called."), kernel.entry.passed_over)
-    raise WrongKernel("\n".join(filter(None, [head, *map(str, faults[:2]), advice])), faults)
+        advice = Sentences(advice, Message("Its own launch was not called."), kernel.entry.passed_over)
+    raise WrongKernel(str(Lines(head, *faults[:2], advice)), faults)
 
 
 def verify(kernel: VirtualKernel, shape: Shape) -> bool:
     """Raises WrongKernel at a fault. Returns whether any of its answers could be compared with the reference."""
+    budget = Budget(_EFFORT)
 
-    def tried(point: Point, effort: Effort = _EFFORT) -> Finding:
-        found = large.at_size(kernel, point.sizes, effort)
+    def tried(point: Point) -> SizeResult:
+        found = large.at_size(kernel, point.sizes, budget.effort_for(point))
+        budget.charge(point, found)
         _raise_for(kernel, shape, point, found.faults)
         return found
 
@@ -79,12 +79,8 @@ def verify(kernel: VirtualKernel, shape: Shape) -> bool:
     found = tried(Point(sizes))
     if found.has_answers:
         return True
-    has_answers, caps_passed = False, {0}
-    for point in _stand_ins(kernel, shape):
-        if tried(point, _EFFORT if point.cap in caps_passed else _PAST_A_CAP).has_answers:
-            has_answers = True
-            caps_passed.add(point.cap)
-    if largest := large.affordable(sizes, found, _EFFORT.whole_if_needed):
-        has_answers |= tried(Point(largest)).has_answers
+    results = [tried(point) for point in _stand_ins(kernel, shape)]
+    if largest := large.affordable(sizes, found, _EFFORT):
+        results.append(tried(Point(largest)))
     tiny = kernel.op.sizes_for((min(shape[0], 2), min(shape[1], 256)))  # For a kernel that repeats its work.
-    return has_answers or tried(Point(tiny)).has_answers
+    return any(result.has_answers for result in results) or tried(Point(tiny)).has_answers

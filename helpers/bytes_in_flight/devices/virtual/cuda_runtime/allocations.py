@@ -1,15 +1,17 @@
 """The CUDA runtime's functions that allocate and free."""
 
 import dataclasses
+import itertools
 import re
 from typing import NoReturn
 
 import numpy as np
 
-from ....system.language import later, tr
+from ....system.language import Message, Words, later
+from ...execution import State, Storage
 from ..decoding.emitter import aligned
 from ..device import Device
-from ..layout import State, Use
+from ..layout import Use
 from ..memory import CAPACITY, Buffer, Origin
 from . import properties
 from .calls import Calls, Refused, Status
@@ -18,8 +20,8 @@ from .pages import CLOSED, OPEN
 from .streams import Touched
 
 _PITCH_BYTES = 512
-_REAL_BYTES = 2**20  # When only a sample of the blocks runs, a larger array is a phantom.
-_LARGEST_PHANTOM_BYTES = 2**38
+_REAL_BYTES = 2**20  # When only a sample of the blocks runs, a larger array is unbacked.
+_LARGEST_UNBACKED_BYTES = 2**38
 _STACK_BYTES = 2**23
 _HOST_ALLOC_FLAGS, _REGISTER_FLAGS, _ATTACH_FLAGS = 0b111, 0b1111, 0b11
 _MEMORY_TYPES = {Origin.PINNED: 1, Origin.REGISTERED: 1, Origin.MANAGED: 3}  # Of cudaMemoryType. The GPU's own is 2.
@@ -33,23 +35,34 @@ class Allocations(Calls):
         self.mapped: set[Buffer] = set()  # Registered arrays that a kernel may have the address of.
         self.freed_on_host: list[Buffer] = []
 
-    def _name(self) -> str:
-        """Only for messages. The variable on the allocating line may be a helper's, and stand for many arrays."""
+    def _guessed_name(self) -> Words:
+        """What messages call a new array: the variable whose address the allocating line takes, if there is one."""
         line = self.host.line()
         found = re.findall(r"alloc.*?&\s*\(?((?:[\w.\[\]]|->)+)", line.text, re.I) if line else []
-        name = found[0] if len(found) == 1 else tr("the array from {where}", where=self.where(line))
-        return self.device.memory.unused_name(name)
+        return found[0] if len(found) == 1 else Message("the array from {where}", where=self.here)
+
+    def _new_buffer(self, label: Words, size: int, filler: np.ndarray | None = None) -> Buffer:
+        """An array is identified by the line that allocates it, and by a number, since that line may make many."""
+        memory, line = self.device.memory, self.host.line()
+        site = f"{line.source.name}:{line.number}" if line else ""
+        alive = {buffer.array.key for buffer in memory.buffers if not buffer.is_freed}
+        number = next(number for number in itertools.count(1) if f"{site}#{number}" not in alive)
+        if number > 1:
+            label = Message("{name} (allocation {number})", name=label, number=number)
+        return memory.allocate(f"{site}#{number}", size, storage=Storage.ALLOCATION, label=label, filler=filler)
 
     def _allocate(self, to: int, size: int, origin: Origin) -> Buffer | None:
         self.put(to, "Q", 0)
         settings = self.device.settings
-        may_be_phantom = (settings.blocks or settings.sampler) and origin in (Origin.DEVICE, Origin.POOL)
-        is_phantom = may_be_phantom and _REAL_BYTES < size < _LARGEST_PHANTOM_BYTES
-        if size > properties.memory_bytes() and not may_be_phantom and self.is_whole_program:
-            self.refuse(tr("No GPU has {size:,} bytes. Check the size.", size=size), Status.cudaErrorMemoryAllocation)
+        may_be_unbacked = (settings.blocks or settings.sampler) and origin in (Origin.DEVICE, Origin.POOL)
+        is_unbacked = may_be_unbacked and _REAL_BYTES < size < _LARGEST_UNBACKED_BYTES
+        if size > properties.memory_bytes() and not may_be_unbacked and self.is_whole_program:
+            self.refuse(
+                Message("No GPU has {size:,} bytes. Check the size.", size=size), Status.cudaErrorMemoryAllocation
+            )
         if not size:
             return None
-        buffer = self.device.memory.allocate(self._name(), size, filler=np.zeros(4) if is_phantom else None)
+        buffer = self._new_buffer(self._guessed_name(), size, filler=np.zeros(4) if is_unbacked else None)
         buffer.origin = origin
         if origin in (Origin.PINNED, Origin.MANAGED):
             self._share(buffer)
@@ -58,7 +71,7 @@ class Allocations(Calls):
 
     def _share(self, buffer: Buffer) -> None:
         buffer.base, shared = self.host.share(max(1, buffer.size))
-        if buffer.kind == "variable":
+        if buffer.array.storage is Storage.VARIABLE:
             shared[: buffer.size] = buffer.data
         buffer.data, buffer.state[:] = shared[: buffer.size], State.DEFINED
         self.pages.watch(buffer)
@@ -101,12 +114,12 @@ class Allocations(Calls):
         memory = self.device.memory
         overlapped = [one for one in memory.buffers if one.base < address + size and address < one.base + one.size]
         if any(one.origin == Origin.REGISTERED for one in overlapped):
-            self.refuse(tr("Some of that memory is already registered."), Status.cudaErrorHostMemoryAlreadyRegistered)
+            self.refuse(
+                Message("Some of that memory is already registered."), Status.cudaErrorHostMemoryAlreadyRegistered
+            )
         if overlapped or not address or not size:
-            self.refuse(tr("It takes the address and the size of an ordinary array of the host's."))
-        buffer = memory.allocate(
-            memory.unused_name(tr("the array registered on {where}", where=self.where(self.host.line()))), size
-        )
+            self.refuse(Message("It takes the address and the size of an ordinary array of the host's."))
+        buffer = self._new_buffer(Message("the array registered on {where}", where=self.here), size)
         buffer.base, buffer.origin, buffer.state[:] = address, Origin.REGISTERED, State.DEFINED
         if not 0 <= address - self.host.stack < _STACK_BYTES:  # The child could not run with its stack closed.
             self.pages.watch(buffer)
@@ -129,7 +142,7 @@ class Allocations(Calls):
         self.require_flags(flags, 0)
         buffer = self.holding(address)
         if not buffer or not buffer.is_on_host:
-            self.refuse(tr("The memory is not pinned. Allocate it with cudaHostAlloc, or call cudaHostRegister."))
+            self.refuse(Message("The memory is not pinned. Allocate it with cudaHostAlloc, or call cudaHostRegister."))
         self.mapped.add(buffer)
         self.put(to, "Q", address)
 
@@ -144,7 +157,7 @@ class Allocations(Calls):
         buffer = self.holding(address)
         is_managed = buffer and buffer.is_on_host and not buffer.is_pinned
         if not (buffer and is_managed and buffer.holds(address, size)):
-            self.refuse(tr("The range must lie within one array from cudaMallocManaged."))
+            self.refuse(Message("The range must lie within one array from cudaMallocManaged."))
 
     cudaMemPrefetchAsync = cudaMemAdvise
 
@@ -154,20 +167,16 @@ class Allocations(Calls):
 
     def _refuse_to_free(self, address: int) -> NoReturn:
         buffer = next((one for one in self.freed_on_host if one.base == address), self.device.memory.near(address))
-        if buffer and (buffer.kind == "freed" or buffer in self.freed_on_host):
-            template = later(
-                "{where} frees {array} a second time, and so fails. Pair each cudaMalloc with one cudaFree."
-            )
+        advice = Message("Pair each cudaMalloc with one cudaFree.")
+        if buffer and (buffer.is_freed or buffer in self.freed_on_host):
+            template = later("{where} frees {array} a second time, and so fails.")
         elif buffer and buffer.base == address and buffer.origin not in (Origin.OTHER, Origin.REGISTERED):
-            template = later(
-                "{where} frees {array} with the wrong function, and so fails. "
-                "Pinned memory takes cudaFreeHost, and the GPU's own or managed memory takes cudaFree."
-            )
+            template = later("{where} frees {array} with the wrong function, and so fails.")
+            advice = Message("Pinned memory takes cudaFreeHost, and the GPU's own or managed memory takes cudaFree.")
         else:
-            template = later(
-                "{where} frees what CUDA did not allocate, and so fails. Pair each cudaMalloc with one cudaFree."
-            )
-        self.fault("bad_free", template, is_warning=True, array=buffer and buffer.name)
+            template = later("{where} frees what CUDA did not allocate, and so fails.")
+        cause = Message(template, where=self.here, array=buffer and buffer.array.label)
+        self.fault("bad_free", cause, advice, is_warning=True)
         raise Refused
 
     def _to_free(self, address: int, *origins: Origin) -> Buffer:
@@ -212,7 +221,7 @@ class Allocations(Calls):
 
     def cudaHostUnregister(self, address: int) -> None:
         buffer = self.holding(address)
-        reason = tr("Give it the pointer that cudaHostRegister was given.")
+        reason = Message("Give it the pointer that cudaHostRegister was given.")
         if not buffer:
             self.refuse(reason, Status.cudaErrorHostMemoryNotRegistered)
         if buffer.origin != Origin.REGISTERED or buffer.base != address:
@@ -241,11 +250,8 @@ class Allocations(Calls):
 
     def symbol(self, address: int) -> Buffer:
         if address not in self.symbols:
-            template = later(
-                "{where} names no __device__ or __constant__ variable, and so fails. "
-                "Pass the variable itself, with no &."
-            )
-            self.fault("crash", template)
+            cause = Message("{where} names no __device__ or __constant__ variable, and so fails.", where=self.here)
+            self.fault("crash", cause, Message("Pass the variable itself, with no &."))
             raise Refused(Status.cudaErrorInvalidSymbol)
         return self.symbols[address]
 

@@ -10,12 +10,12 @@ import numpy as np
 from ....catalog.fault import Fault
 from ....compiler.parse.source import Line
 from ....system.child import Ended
-from ....system.language import later, sentences, tr
+from ....system.language import Message, Sentences, Words
+from ...execution import Kind, State
 from .. import wording
 from ..device import Device
-from ..layout import Kind, State
 from ..memory import Buffer
-from ..phrases import located, named
+from ..phrases import quoted
 from .host import Host
 from .pages import Pages
 from .streams import Clock, Conflict, Operation, Stream, Streams, Touched
@@ -56,7 +56,6 @@ def as_int(register: int) -> int:
 class Calls:
     def __init__(self, device: Device, host: Host, is_whole_program: bool) -> None:
         self.device, self.host, self.is_whole_program = device, host, is_whole_program
-        self.source = device.compiled.source
         self.function = ""  # The one that is being answered.
         self.is_per_thread = False  # It was compiled to take stream 0 for the thread's own default stream.
         self.streams = Streams()
@@ -73,35 +72,42 @@ class Calls:
         if not any((old.kind, old.file, old.line) == (fault.kind, fault.file, fault.line) for old in known):
             known.append(fault)
 
-    @staticmethod
-    def where(line: Line | None) -> str:
-        return str(line) if line else tr("the host's code")
+    @property
+    def here(self) -> Line | Message:
+        """The line that the host has reached, for a message."""
+        return self.host.line() or Message("the host's code")
 
-    def fault(self, kind: str, template: str, is_warning: bool = False, **values: object) -> None:
-        """The template's {where} is the line that the host has reached."""
-        line = self.host.line()
-        self.add(located(kind, tr(template, where=self.where(line), **values), line), is_warning)
+    def fault(self, kind: str, cause: Words, advice: Words = "", is_warning: bool = False) -> None:
+        """Report a fault or a warning at the line that the host has reached."""
+        self.add(Fault(kind, cause, advice, quoted(self.host.line())), is_warning)
 
-    def stop(self, template: str, **values: object) -> NoReturn:
-        self.fault("unsupported", template, is_warning=False, **values)
+    def stop(self, cause: Words, advice: Words) -> NoReturn:
+        """End the program at something that is beyond the virtual GPU."""
+        self.fault("unsupported", cause, advice)
         self.device.execution.halted = True
         raise Ended
 
-    def refuse(self, reason: str, status: Status = Status.cudaErrorInvalidValue, loses_work: bool = False) -> NoReturn:
-        """A program may expect a call to fail, so this is a fault only if a copy or a launch is then left undone."""
-        template = later("{where} calls {function}, which fails with {error}. {reason}")
-        kind = "crash" if loses_work else "refused_call"
-        self.fault(kind, template, not loses_work, function=self.function, error=status.name, reason=reason)
+    def refuse(
+        self, advice: Words, status: Status = Status.cudaErrorInvalidValue, loses_work: bool = False
+    ) -> NoReturn:
+        """Fail the call. A program may expect that, so it is a fault only if a copy or a launch is left undone."""
+        cause = Message(
+            "{where} calls {function}, which fails with {error}.",
+            where=self.here,
+            function=self.function,
+            error=status.name,
+        )
+        self.fault("crash" if loses_work else "refused_call", cause, advice, is_warning=not loses_work)
         raise Refused(status)
 
     def require_flags(self, flags: int, known: int) -> None:
         if as_int(flags) & ~known:
-            self.refuse(tr("It has no flag with the value {flags}.", flags=as_int(flags)))
+            self.refuse(Message("It has no flag with the value {flags}.", flags=as_int(flags)))
 
     def put(self, address: int, form: str, *values: float) -> None:
         """Store a result where the caller asked for it."""
         if not address:
-            self.refuse(tr("The pointer for its result is null. Pass the address of a variable, with &."))
+            self.refuse(Message("The pointer for its result is null. Pass the address of a variable, with &."))
         self.host.write(address, struct.pack(form, *values))
 
     def stream(self, handle: int) -> Stream:
@@ -112,54 +118,57 @@ class Calls:
         if handle in (0, _LEGACY_STREAM):
             return self.streams.legacy
         if handle not in self.stream_handles:
-            reason = tr("The stream was never created, or has been destroyed.")
+            reason = Message("The stream was never created, or has been destroyed.")
             self.refuse(reason, Status.cudaErrorInvalidResourceHandle, loses_work=True)
+        self.device.execution.used_given_stream |= handle == GIVEN_STREAM
         return self.stream_handles[handle]
 
-    def described(self, operation: Operation) -> str:
+    def described(self, operation: Operation) -> Words:
         is_authors_kernel = operation.is_kernel and operation.frames
-        name = tr("the kernel {name}", name=operation.name) if is_authors_kernel else named(operation.name)
+        name = Message("the kernel {name}", name=operation.name) if is_authors_kernel else operation.name
         line = self.host.line(operation.frames)
-        return tr("{name} on {where}", name=name, where=line) if line else name
+        return Message("{name} on {where}", name=name, where=line) if line else name
 
-    def use_of(self, operation: Operation, touched: Touched, offset: int) -> str:
+    def use_of(self, operation: Operation, touched: Touched, offset: int) -> Message:
         buffer = touched.buffer
-        target = tr(
+        target = Message(
             "element {index:,} of {array}" if buffer.element else "byte {index:,} of {array}",
             index=offset // (buffer.element or 1),
-            array=named(buffer.name),
+            array=buffer.array.label,
         )
-        return tr(
+        return Message(
             "{operation} writes {target}" if touched.use.writes else "{operation} reads {target}",
             operation=self.described(operation),
             target=target,
         )
 
     def _report(self, operation: Operation, conflict: Conflict) -> None:
-        text = tr(
+        accesses = Message(
             "{first}, and {second} writes it." if conflict.second.use.writes else "{first}, and {second} reads it.",
             first=self.use_of(conflict.earlier, conflict.first, conflict.offset),
             second=self.described(operation),
         )
         if conflict.earlier.stream is operation.stream:
-            cure = tr(
-                "The second is a programmatic dependent launch, so it may start before the first has finished. "
-                "Call cudaGridDependencySynchronize() in it before that access."
+            why = Message(
+                "The second is a programmatic dependent launch, so it may start before the first has finished."
             )
+            advice = Message("Call cudaGridDependencySynchronize() in it before that access.")
         else:
-            cure = tr(
-                "They are in different streams, and nothing orders the two, so the result can change from run to run. "
+            why = Message(
+                "They are in different streams, and nothing orders the two, so the result can change from run to run."
+            )
+            advice = Message(
                 "Put both in one stream, or record an event after the first and have the second's stream wait for it."
             )
-        lines = (self.host.line(one.frames) for one in (operation, conflict.earlier))
-        self.add(located("race", sentences(text, cure), *lines, kernel=operation.name if operation.is_kernel else None))
+        lines = quoted(self.host.line(operation.frames), self.host.line(conflict.earlier.frames))
+        self.add(Fault("race", Sentences(accesses, why), advice, lines, operation.kernel))
 
     def enqueue(
         self, operation: Operation, touched: Sequence[Touched], changed: bool = True, triggers_early: bool = False
     ) -> None:
         """Put work that has just been done in its stream's order, and report what it races with."""
         self.follows_the_caller = False
-        touched = [one for one in touched if not one.buffer.is_phantom and one.extent[0] < one.extent[1]]
+        touched = [one for one in touched if not one.buffer.is_unbacked and one.extent[0] < one.extent[1]]
         for conflict in self.streams.add(operation, touched, triggers_early):
             only_repeats = not changed and conflict.first.use.writes and conflict.second.use.writes
             if not only_repeats:
@@ -186,17 +195,20 @@ class Calls:
         self.pages.update([touched.buffer for touched in on_host])
 
     def require_defined(self, buffer: Buffer, start: int, state: np.ndarray) -> None:
-        """The host is about to see the bytes from `start` on, which are in this state."""
+        """Report any undefined bytes that the host is about to see. `state` is that of the bytes from `start` on."""
         execution = self.device.execution
         if not state.any() or execution.saw(Kind.RACE) or any(fault.kind == "race" for fault in execution.faults):
             return
         if (worst := int(state.max())) >= State.UNSET_VARIABLE:
-            use = tr("the result in {array}", array=buffer.name)
-            self.add(wording.undefined(execution.origins.get(worst), use, self.source))
+            use = Message("the result in {array}", array=buffer.array.label)
+            self.add(wording.undefined(execution.origins.get(worst), use))
         elif len(unwritten := np.flatnonzero(state == State.NEVER_WRITTEN)) and not execution.faults:
-            template = later(
+            cause = Message(
                 "{where} copies {count:,} bytes of {array} that nothing has written, from byte {start:,} on. "
-                "They read as nan here. Check that the grid covers every element."
+                "They read as nan here.",
+                where=self.here,
+                count=len(unwritten),
+                array=buffer.array.label,
+                start=start + int(unwritten[0]),
             )
-            first, array = start + unwritten[0], buffer.name
-            self.fault("unwritten", template, is_warning=True, count=len(unwritten), array=array, start=first)
+            self.fault("unwritten", cause, Message("Check that the grid covers every element."), is_warning=True)

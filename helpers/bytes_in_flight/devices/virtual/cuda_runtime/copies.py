@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....system.language import later, tr
-from ..layout import GLOBAL_WINDOW, State, Use
+from ....system.language import Message, later
+from ...execution import State
+from ..layout import GLOBAL_WINDOW, Use
 from ..memory import Buffer
 from .allocations import Allocations
 from .calls import Refused, Status, as_int
@@ -50,7 +51,7 @@ class _Rows:
         return np.lib.stride_tricks.as_strided(array[self.extent[0] :], (self.height, self.width), (self.pitch, 1))
 
     def touched(self, use: Use) -> list[Touched]:
-        if not self.buffer or self.buffer.is_phantom:
+        if not self.buffer or self.buffer.is_unbacked:
             return []
         firsts = self.extent[0] + self.pitch * np.arange(self.height)
         return [Touched(self.buffer, use, np.stack([firsts, firsts + self.width], axis=1))]
@@ -58,28 +59,29 @@ class _Rows:
 
 class Copies(Allocations):
     def _array_at(self, address: int, count: int, access: str) -> Buffer | None:
-        """None for the host's pageable memory."""
+        """The array that holds these bytes, or None for the host's pageable memory."""
         if not address:
-            self.refuse(tr("One of its pointers is null. Allocate the array first."), loses_work=True)
+            self.refuse(Message("One of its pointers is null. Allocate the array first."), loses_work=True)
         buffer = self.device.memory.near(address)
         if address < GLOBAL_WINDOW and not self.holding(address):
             return None
-        if buffer and buffer.holds(address, count) and buffer.kind != "freed":
+        if buffer and buffer.holds(address, count) and not buffer.is_freed:
             return buffer
-        if buffer and buffer.kind != "freed":
+        if buffer and not buffer.is_freed:
             start = address - buffer.base
-            target = tr(
+            target = Message(
                 "{count:,} bytes of {array}, from byte {start:,}" if start else "{count:,} bytes of {array}",
                 count=count,
-                array=buffer.name,
+                array=buffer.array.label,
                 start=start,
             )
-            template = later("{access}, which has {size:,}. Both calls count bytes: multiply by sizeof.")
+            done = Message(access, where=self.here, target=target)
+            cause = Message("{access}, which has {size:,}.", access=done, size=buffer.size)
+            advice = Message("Both calls count bytes: multiply by sizeof.")
         else:
-            target = tr("an array that is freed, or was never allocated")
-            template = later("{access}. Check the pointer.")
-        done = tr(access, where=self.where(self.host.line()), target=target)
-        self.fault("out_of_bounds", template, access=done, size=buffer and buffer.size)
+            done = Message(access, where=self.here, target=Message("an array that is freed, or was never allocated"))
+            cause, advice = Message("{access}.", access=done), Message("Check the pointer.")
+        self.fault("out_of_bounds", cause, advice)
         raise Refused
 
     def _rows(self, address: int, pitch: int, width: int, height: int, access: str) -> _Rows:
@@ -90,7 +92,7 @@ class Copies(Allocations):
 
     def _require_pitch(self, pitch: int, width: int, status: Status) -> None:
         if width > pitch:
-            reason = tr(
+            reason = Message(
                 "A row of {width:,} bytes is wider than its pitch of {pitch:,}. Both count bytes.",
                 width=width,
                 pitch=pitch,
@@ -103,20 +105,25 @@ class Copies(Allocations):
             (target, direction in (_Direction.TO_DEVICE, _Direction.WITHIN_DEVICE)),
             (origin, direction in (_Direction.TO_HOST, _Direction.WITHIN_DEVICE)),
         )
-        start, to = (tr("the GPU" if one.is_on_device else "the host") for one in (origin, target))
+        start, to = (Message("the GPU" if one.is_on_device else "the host") for one in (origin, target))
         if any(said_on_device and not rows.buffer for rows, said_on_device in sides):
-            template = later(
-                "{where} copies from {origin} to {target}, but its last argument says otherwise, so it fails. "
-                "The order is cudaMemcpy(to, from, bytes, direction)."
+            cause = Message(
+                "{where} copies from {origin} to {target}, but its last argument says otherwise, so it fails.",
+                where=self.here,
+                origin=start,
+                target=to,
             )
-            self.fault("crash", template, origin=start, target=to)
+            self.fault("crash", cause, Message("The order is cudaMemcpy(to, from, bytes, direction)."))
             raise Refused
         if direction != _Direction.INFERRED and any(rows.is_on_device and not said for rows, said in sides):
-            template = later(
+            cause = Message(
                 "{where} copies from {origin} to {target}, but its last argument says otherwise. "
-                "An H100 makes the copy, though CUDA does not promise to. Correct the direction."
+                "An H100 makes the copy, though CUDA does not promise to.",
+                where=self.here,
+                origin=start,
+                target=to,
             )
-            self.fault("wrong_direction", template, is_warning=True, origin=start, target=to)
+            self.fault("wrong_direction", cause, Message("Correct the direction."), is_warning=True)
 
     def _read(self, origin: _Rows) -> tuple[np.ndarray, np.ndarray]:
         if not origin.buffer:
@@ -136,7 +143,7 @@ class Copies(Allocations):
         self.push(target.buffer, *target.extent)
 
     def _move(self, target: _Rows, origin: _Rows) -> None:
-        if any(rows.buffer and rows.buffer.is_phantom for rows in (target, origin)):
+        if any(rows.buffer and rows.buffer.is_unbacked for rows in (target, origin)):
             return
         data, state = self._read(origin)
         shape = target.height, target.width
@@ -148,12 +155,12 @@ class Copies(Allocations):
     def _copy(
         self, to: tuple[int, int], start: tuple[int, int], width: int, height: int, kind: int, handle: int | None
     ) -> None:
-        """`to` and `start` are an address and a pitch. `handle` is the stream of an Async function, or else None."""
+        """Make any copy. `to` and `start` are each an address and a pitch, and `handle` is an Async call's stream."""
         stream = self.stream(handle or 0)
         if not width or not height:
             return
         if as_int(kind) not in list(_Direction):
-            reason = tr("The direction is not one of cudaMemcpyKind's values.")
+            reason = Message("The direction is not one of cudaMemcpyKind's values.")
             self.refuse(reason, Status.cudaErrorInvalidMemcpyDirection, loses_work=True)
         for _, pitch in (to, start):
             if height > 1:
@@ -201,7 +208,7 @@ class Copies(Allocations):
 
     def _copy_symbol(self, to: int, start: int, count: int, kind: int, usual: _Direction, handle: int | None) -> None:
         if as_int(kind) not in (usual, _Direction.WITHIN_DEVICE, _Direction.INFERRED):
-            reason = tr("The variable is on the GPU, and the direction says otherwise. Leave the direction out.")
+            reason = Message("The variable is on the GPU, and the direction says otherwise. Leave the direction out.")
             self.refuse(reason, Status.cudaErrorInvalidMemcpyDirection, loses_work=True)
         self._copy((to, count), (start, count), count, 1, _Direction.INFERRED, handle)
 
@@ -224,11 +231,11 @@ class Copies(Allocations):
             self._require_pitch(pitch, width, Status.cudaErrorInvalidValue)
         target = self._rows(to, pitch, width, height, _SETS)
         if not target.buffer:
-            template = later("{where} gives cudaMemset an array of the host's, and so fails. Use memset for that.")
-            self.fault("crash", template)
+            cause = Message("{where} gives cudaMemset an array of the host's, and so fails.", where=self.here)
+            self.fault("crash", cause, Message("Use memset for that."))
             raise Refused
         self.enqueue_call(stream, *target.touched(Use.WRITE))
-        if not target.buffer.is_phantom:
+        if not target.buffer.is_unbacked:
             self._write(target, value % 256, State.DEFINED)
         self.device.execution.copies.append((0, width * height))
         self.device.generation += 1

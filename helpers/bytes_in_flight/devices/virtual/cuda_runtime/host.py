@@ -157,7 +157,7 @@ class Host:
 def started(
     compiled: Compiled, linked: bytes, seconds: float, arguments: Sequence[str] | None = None, output: int | None = None
 ) -> Iterator[Host]:
-    """With `arguments` it runs as the user's own program would: in this folder, and with this process's streams."""
+    """Start the host code. With `arguments` it runs as a program: in this folder, with this process's streams."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(workspace.scratch())
         program = folder / "program"

@@ -1,5 +1,6 @@
 """The CUDA runtime's functions that launch a kernel or ask about one."""
 
+import dataclasses
 import zlib
 from typing import Any
 
@@ -9,12 +10,12 @@ from ....catalog.launch import Launch
 from ....compiler.ptx import plain_name
 from ....system import toolchain
 from ....system.child import Ended
-from ....system.language import later, tr
+from ....system.language import Message
 from .. import legality
 from ..device import Device, Effects
 from ..layout import Use
 from ..memory import Origin
-from ..phrases import located
+from ..phrases import quoted
 from .allocations import Allocations
 from .calls import GIVEN_STREAM, Refused, Status, as_int
 from .host import Host
@@ -41,7 +42,9 @@ class Launches(Allocations):
 
     def _kernel(self, stub: int, loses_work: bool = False) -> str:
         if stub not in self._kernels:
-            self.refuse(tr("The function is not a __global__ one."), Status.cudaErrorInvalidResourceHandle, loses_work)
+            self.refuse(
+                Message("The function is not a __global__ one."), Status.cudaErrorInvalidResourceHandle, loses_work
+            )
         return self._kernels[stub]
 
     def _arguments(self, name: str, pointers: int) -> list[bytes]:
@@ -61,10 +64,11 @@ class Launches(Allocations):
         for touched in effects.touched:
             if touched.buffer.origin == Origin.REGISTERED and touched.buffer not in self.mapped:
                 self.stop(
-                    later(
+                    Message(
                         "a kernel reaches registered memory through a stored pointer, which the virtual GPU cannot "
-                        "follow. Take the pointer from cudaHostGetDevicePointer."
-                    )
+                        "follow."
+                    ),
+                    Message("Take the pointer from cudaHostGetDevicePointer."),
                 )
             if touched.use.writes:
                 self.push(touched.buffer, *touched.extent)
@@ -74,7 +78,7 @@ class Launches(Allocations):
         if stream in (self.streams.legacy, self.stream_handles.get(GIVEN_STREAM)):
             arrays = [Touched.whole(one, Use.WRITE) for one in self.device.memory.buffers if one.is_the_callers]
             self.enqueue(
-                self.streams.operation(stream, later("the caller's previous kernel"), (), is_kernel=True), arrays
+                self.streams.operation(stream, Message("the caller's previous kernel"), (), is_kernel=True), arrays
             )
 
     def _run(self, name: str, launch: Launch, arguments: list[bytes], starts_early: bool) -> Effects:
@@ -99,8 +103,8 @@ class Launches(Allocations):
         """The stand-in has taken the grid and the block apart, and read the launch's attributes."""
         name, stream = self._kernel(stub, loses_work=True), self.stream(handle)
         launch = Launch((sides[0], sides[1], sides[2]), (sides[3], sides[4], sides[5]), shared_bytes)
-        if reason := self.device.refusal(name, launch):
-            self.add(located("launch", reason, self.host.line()))
+        if fault := self.device.refusal(name, launch):
+            self.add(dataclasses.replace(fault, lines=quoted(self.host.line())))
             is_cuda_12 = toolchain.toolkit().version < (13, 0)
             raise Refused(Status.cudaErrorInvalidConfiguration if is_cuda_12 else Status.cudaErrorInvalidValue)
         arguments = self._arguments(name, pointers)
@@ -127,13 +131,13 @@ class Launches(Allocations):
     def cudaFuncSetAttribute(self, stub: int, attribute: int, value: int) -> None:
         name, attribute, value = self._kernel(stub), as_int(attribute), as_int(value)
         if not _MOST_SHARED_ATTRIBUTE <= attribute <= _LAST_ATTRIBUTE:
-            self.refuse(tr("There is no such attribute."))
+            self.refuse(Message("There is no such attribute."))
         if attribute == _CARVEOUT_ATTRIBUTE and not -1 <= value <= 100:
-            self.refuse(tr("The carveout is a percentage, from 0 to 100."))
+            self.refuse(Message("The carveout is a percentage, from 0 to 100."))
         if attribute == _MOST_SHARED_ATTRIBUTE:
             most = legality.MOST_SHARED_BYTES - self.device.program(name).static_shared_bytes
             if not 0 <= value <= most:
-                self.refuse(tr("This kernel can have at most {most:,} bytes of dynamic shared memory.", most=most))
+                self.refuse(Message("This kernel can have at most {most:,} bytes of dynamic shared memory.", most=most))
             self.device.allowed_shared[name] = value
 
     def cudaOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -141,7 +145,7 @@ class Launches(Allocations):
     ) -> None:
         name = self._kernel(stub)
         if as_int(threads) <= 0:
-            self.refuse(tr("A block needs at least one thread."))
+            self.refuse(Message("A block needs at least one thread."))
         program, registers = self.device.program(name), self.device.registers(name)
         allowed = self.device.allowed_shared.get(name, legality.PLAIN_SHARED_BYTES - program.static_shared_bytes)
         fits = as_int(threads) <= legality.MOST_THREADS and shared_bytes <= allowed

@@ -34,7 +34,7 @@ def limits() -> dict[int, int]:
 
 
 def error(status: int) -> tuple[str, str]:
-    """Its name and its description."""
+    """The name and the description of a CUDA status."""
     name, description = _measured()["errors"].get(str(status), _UNRECOGNIZED)
     return name, description
 

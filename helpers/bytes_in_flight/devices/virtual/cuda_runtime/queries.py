@@ -1,7 +1,7 @@
 """The CUDA runtime's functions that choose a device or ask about it."""
 
 from ....system import toolchain
-from ....system.language import tr
+from ....system.language import Message
 from ..device import Device
 from . import properties
 from .calls import Calls, Status, as_int
@@ -18,7 +18,7 @@ class Queries(Calls):
 
     def cudaSetDevice(self, device: int) -> None:
         if as_int(device):
-            self.refuse(tr("There is one GPU, and its number is 0."), Status.cudaErrorInvalidDevice)
+            self.refuse(Message("There is one GPU, and its number is 0."), Status.cudaErrorInvalidDevice)
 
     cudaInitDevice = cudaSetDevice
 
@@ -46,7 +46,7 @@ class Queries(Calls):
         self.cudaSetDevice(device)
         value = properties.attribute(as_int(attribute), self.device.settings.sms)
         if value is None:
-            self.refuse(tr("There is no such attribute."))
+            self.refuse(Message("There is no such attribute."))
         self.put(to, "i", value)
 
     def cudaGetDeviceProperties(self, to: int, device: int) -> None:
@@ -56,7 +56,7 @@ class Queries(Calls):
 
     def _require_limit(self, limit: int) -> None:
         if as_int(limit) not in self._limits:
-            self.refuse(tr("There is no such limit."))
+            self.refuse(Message("There is no such limit."))
 
     def cudaDeviceGetLimit(self, to: int, limit: int) -> None:
         self._require_limit(limit)

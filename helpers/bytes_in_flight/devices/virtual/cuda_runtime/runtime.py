@@ -11,11 +11,11 @@ import numpy as np
 
 from ....catalog.fault import Fault
 from ....system.child import Ended
-from ....system.language import later, sentences, tr
+from ....system.language import Message, Words, later
 from ..device import Device
 from ..layout import GLOBAL_WINDOW, Use
 from ..memory import CAPACITY, Full, Origin
-from ..phrases import located
+from ..phrases import quoted
 from . import properties
 from .calls import Refused, Status, as_int
 from .copies import Copies
@@ -35,8 +35,7 @@ _LIBRARY_SET_UP = re.compile(
     r"(cublas(Lt)?|cudnn|cusparse|cusolverDn)(Create|Destroy|Set(Stream|MathMode|PointerMode|AtomicsMode|Workspace))"
 )
 _LIBRARY_HANDLE = 0x20
-_SPELLING = re.compile(r"(?:__)?(.*?)(?:_v2)?(_ptds|_ptsz)?")  # The last is for a per-thread default stream.
-MEANINGLESS = later("Times are meaningless on the virtual GPU, so each one read from events is given as nan.")
+_PER_THREAD_SUFFIXES = ("_ptds", "_ptsz")  # Code that is compiled for a per-thread default stream calls these.
 
 
 @functools.cache
@@ -55,9 +54,9 @@ class Runtime(Copies, Launches, Waits, Queries):
     def answer(self, name: str, arguments: Sequence[int]) -> int:
         if name == "crashed":  # It may come in the middle of another call.
             return self._crashed(as_int(arguments[0]), arguments[1], bool(arguments[2]))
-        spelling = _SPELLING.fullmatch(name)
-        assert spelling is not None
-        self.function, self.is_per_thread = spelling[1], bool(spelling[2])
+        self.is_per_thread = name.endswith(_PER_THREAD_SUFFIXES)
+        unsuffixed = name.rpartition("_")[0] if self.is_per_thread else name
+        self.function = unsuffixed.removeprefix("__").removesuffix("_v2")
         try:
             return self._call(self.function, arguments)
         except Refused as refusal:
@@ -65,14 +64,14 @@ class Runtime(Copies, Launches, Waits, Queries):
                 self._last_errors[self.host.thread] = refusal.status
             return refusal.status
         except Full:
-            self.stop(
-                later("{where} takes the arrays past the virtual GPU's {mib:,} MiB. Use a smaller size."),
-                mib=CAPACITY // 2**20,
+            cause = Message(
+                "{where} takes the arrays past the virtual GPU's {mib:,} MiB.", where=self.here, mib=CAPACITY // 2**20
             )
+            self.stop(cause, Message("Use a smaller size."))
 
     def _call(self, name: str, arguments: Sequence[int]) -> int:
-        if self.is_in_host_function and not re.search("Error|Unregister", name):
-            reason = tr("A host function in a stream may not call CUDA.")
+        if self.is_in_host_function and "Error" not in name and "Unregister" not in name:
+            reason = Message("A host function in a stream may not call CUDA.")
             self.refuse(reason, Status.cudaErrorNotPermitted, loses_work=True)
         if method := getattr(type(self), name, None):
             return int(method(self, *arguments[: _argument_count(method)]) or 0)
@@ -80,8 +79,8 @@ class Runtime(Copies, Launches, Waits, Queries):
             if name.endswith("Create"):
                 self.put(arguments[0], "Q", _LIBRARY_HANDLE)
         elif not _WITHOUT_EFFECT.fullmatch(name):
-            template = later("{where} calls {name}, which the virtual GPU does not have. Only a GPU can run it.")
-            self.stop(template, name=name)
+            cause = Message("{where} calls {name}, which the virtual GPU does not have.", where=self.here, name=name)
+            self.stop(cause, Message("Only a GPU can run it."))
         return Status.cudaSuccess
 
     def synchronize(self, callers_stream: int = 0) -> None:
@@ -91,13 +90,14 @@ class Runtime(Copies, Launches, Waits, Queries):
         unjoined = [use for buffer in callers_arrays for use in self.streams.unordered(buffer, clock)]
         if unjoined and not any(fault.kind == "race" for fault in self.device.execution.faults):
             operation, touched = max(unjoined, key=lambda use: use[1].use.writes)
-            text = tr(
-                "{use} in a stream of its own, and may still be running when the caller goes on to use that array. "
-                "Before returning, record an event in that stream and have the caller's stream wait for it.",
+            cause = Message(
+                "{use} in a stream of its own, and may still be running when the caller goes on to use that array.",
                 use=self.use_of(operation, touched, touched.extent[0]),
             )
-            kernel = operation.name if operation.is_kernel else None
-            self.add(located("race", text, self.host.line(operation.frames), kernel=kernel))
+            advice = Message(
+                "Before returning, record an event in that stream and have the caller's stream wait for it."
+            )
+            self.add(Fault("race", cause, advice, quoted(self.host.line(operation.frames)), operation.kernel))
         self.wait()
         self.follows_the_caller = True
 
@@ -105,13 +105,13 @@ class Runtime(Copies, Launches, Waits, Queries):
         """Take note of how the host's code came to stop."""
         execution = self.device.execution
         if end.exceeded == "time":
-            text = tr(
-                "the host's code was still running after {seconds:.0f} s of CPU time. Check its loops.",
-                seconds=self.host.seconds,
+            cause = Message(
+                "the host's code was still running after {seconds:.0f} s of CPU time.", seconds=self.host.seconds
             )
-            execution.faults.append(Fault("timeout", text))
+            execution.faults.append(Fault("timeout", cause, Message("Check its loops.")))
         elif end.exceeded:
-            self.device.give_up(tr("the host's code takes over {mb:,} MB of memory. Use a smaller size.", mb=MEMORY_MB))
+            cause = Message("the host's code takes over {mb:,} MB of memory.", mb=MEMORY_MB)
+            self.device.give_up(cause, Message("Use a smaller size."))
         execution.halted |= bool(end.exceeded)
 
     def _end(self, number: int) -> NoReturn:
@@ -119,17 +119,16 @@ class Runtime(Copies, Launches, Waits, Queries):
         raise Ended(-number)
 
     def _races_with_the_host(self, conflict: Conflict) -> NoReturn:
-        line = self.host.line()
-        text = tr(
+        cause = Message(
             "{first}, and may not have finished when {where} uses it on the host.",
             first=self.use_of(conflict.earlier, conflict.first, conflict.offset),
-            where=self.where(line),
+            where=self.here,
         )
-        cure = tr(
+        advice = Message(
             "A launch or an asynchronous copy returns at once. Wait for it first, with cudaDeviceSynchronize(), "
             "cudaStreamSynchronize or cudaEventSynchronize."
         )
-        self.add(located("race", sentences(text, cure), line, self.host.line(conflict.earlier.frames)))
+        self.add(Fault("race", cause, advice, quoted(self.host.line(), self.host.line(conflict.earlier.frames))))
         self._end(signal.SIGSEGV)
 
     def _touched_a_closed_page(self, address: int, is_write: bool) -> int:
@@ -149,33 +148,37 @@ class Runtime(Copies, Launches, Waits, Queries):
         return (READ_ONLY if conflicts else OPEN) | protection << 8
 
     def _crashed(self, number: int, address: int, is_write: bool) -> int:
-        """`is_write` says that the instruction has faulted again, with its page open for reading."""
+        """Handle a signal in the host's code. `is_write` says that it has faulted again, on a read-only page."""
         if number == signal.SIGSEGV and self.pages.at(address)[0]:
             return self._touched_a_closed_page(address, is_write)
         freed = next((one for one in self.freed_on_host if one.holds(address, 1)), None)
         buffer = freed or self.device.memory.near(address)
-        kind, text = "crash", later("{where} stops the program with {signal}.")
+        is_bad_access = number in (signal.SIGSEGV, signal.SIGBUS)
+        kind, template = "crash", later("{where} stops the program with {signal}.")
+        advice: Words = ""
         if number == signal.SIGABRT:
-            text = later("{where} aborts the program, as a failed assert does.")
+            template = later("{where} aborts the program, as a failed assert does.")
         elif number == signal.SIGFPE:
-            text = later("{where} divides an integer by zero.")
+            template = later("{where} divides an integer by zero.")
         elif freed:
-            text = later(
-                "{where} uses {array}, which has been freed. Free it, or reset the device, after its last use."
-            )
+            template = later("{where} uses {array}, which has been freed.")
+            advice = Message("Free it, or reset the device, after its last use.")
         elif buffer and buffer.is_on_host:
-            kind, text = "out_of_bounds", later("{where} goes outside {array}, on the host. Check the index.")
-        elif number in (signal.SIGSEGV, signal.SIGBUS) and self._on_the_stack(address):
-            text = later("{where} overflows the host's stack. Allocate a large array with malloc or new.")
-        elif number in (signal.SIGSEGV, signal.SIGBUS):
+            kind, template = "out_of_bounds", later("{where} goes outside {array}, on the host.")
+            advice = Message("Check the index.")
+        elif is_bad_access and self._on_the_stack(address):
+            template = later("{where} overflows the host's stack.")
+            advice = Message("Allocate a large array with malloc or new.")
+        elif is_bad_access and (not address or address >= GLOBAL_WINDOW):
             # A processor may report no address for one that is as far from the host's as the virtual GPU's are.
-            text = later(
-                "{where} uses a pointer that the host cannot follow. If it came from cudaMalloc, copy the data to the "
-                "host's own array with cudaMemcpy, and use that."
-                if not address or address >= GLOBAL_WINDOW
-                else "{where} uses a bad pointer or index on the host."
+            template = later("{where} uses a pointer that the host cannot follow.")
+            advice = Message(
+                "If it came from cudaMalloc, copy the data to the host's own array with cudaMemcpy, and use that."
             )
-        self.fault(kind, text, signal=signal.Signals(number).name, array=buffer and buffer.name)
+        elif is_bad_access:
+            template = later("{where} uses a bad pointer or index on the host.")
+        label = buffer and buffer.array.label
+        self.fault(kind, Message(template, where=self.here, signal=signal.Signals(number).name, array=label), advice)
         self._end(number)
 
     @staticmethod
@@ -196,11 +199,11 @@ class Runtime(Copies, Launches, Waits, Queries):
     def cudaUnregisterFatBinary(self) -> None:
         execution = self.device.execution
         if len(execution.printed) > self.shown:
-            text = tr(
-                "the program ends while a kernel's printf is still in the GPU's buffer, and a GPU may never show it. "
-                "Call cudaDeviceSynchronize() before it ends."
+            cause = Message(
+                "the program ends while a kernel's printf is still in the GPU's buffer, and a GPU may never show it."
             )
-            execution.warnings.append(Fault("unflushed_printf", text))
+            advice = Message("Call cudaDeviceSynchronize() before it ends.")
+            execution.warnings.append(Fault("unflushed_printf", cause, advice))
         self.wait()
 
     def cudaPeekAtLastError(self) -> int:

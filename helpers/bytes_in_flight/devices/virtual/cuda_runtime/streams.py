@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ....system.language import Words
 from ..layout import Use
 from ..memory import Buffer
 
@@ -61,9 +62,13 @@ class Stream:
 class Operation:
     number: int
     stream: Stream
-    name: str  # A kernel's, or that of the runtime's function.
+    name: Words  # The name of the kernel, or of the runtime's function.
     frames: tuple[int, ...]  # The host's stack at the call.
     is_kernel: bool = False
+
+    @property
+    def kernel(self) -> str | None:
+        return str(self.name) if self.is_kernel else None
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,7 @@ class Streams:
         return number <= max(self._all_done_until, self._host.get(stream, 0))
 
     def merged(self, *clocks: Clock) -> Clock:
-        """It leaves out what the host has waited for, which comes before everything from now on."""
+        """The later of these clocks for each stream, without the work that the host has already waited for."""
         merged: Clock = {}
         for stream, number in itertools.chain.from_iterable(clock.items() for clock in clocks):
             if number > merged.get(stream, 0) and not self._is_done(stream, number):
@@ -133,12 +138,15 @@ class Streams:
         """Whether the stream's last work is a kernel, and nothing has come between that and its next."""
         return stream.early is not None and self.next_start(stream) == self.merged(stream.clock)
 
-    def operation(self, stream: Stream, name: str, frames: tuple[int, ...], is_kernel: bool = False) -> Operation:
+    def operation(self, stream: Stream, name: Words, frames: tuple[int, ...], is_kernel: bool = False) -> Operation:
         self._last = next(self._numbers)
         return Operation(self._last, stream, name, frames, is_kernel)
 
     def add(self, operation: Operation, touched: Sequence[Touched], triggers_early: bool = False) -> list[Conflict]:
-        """`triggers_early` is for a dependent launch that lets the next one start before it has waited itself."""
+        """Put an operation in its stream, and return its conflicts with the work that nothing orders before it.
+
+        `triggers_early` is for a dependent launch that lets the next one start before it has waited itself.
+        """
         stream = operation.stream
         start = self.next_start(stream)
         early = start if stream.early is None else stream.early

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....system.language import later, tr
+from ....system.language import Message
 from ..device import Device
 from ..layout import Use
 from ..memory import Buffer, Origin
@@ -17,7 +17,7 @@ _NON_BLOCKING = 1
 _EVENT_FLAGS, _NO_TIMING, _INTERPROCESS = 0b111, 2, 4
 _LEAST_PRIORITY, _GREATEST_PRIORITY = 0, -5
 _FIRST_HANDLE = 0x5000  # Well past the handles that CUDA gives a meaning.
-_HOST_FUNCTION = later("the host function")
+_HOST_FUNCTION = Message("the host function")
 
 
 @dataclass
@@ -52,10 +52,10 @@ class Waits(Calls):
         self.cudaStreamCreateWithPriority(to, 0, 0)
 
     def cudaStreamDestroy(self, handle: int) -> None:
-        """It does not wait for the stream's work."""
+        """Destroy a stream, without waiting for its work."""
         if self.stream_handles.pop(handle, None) is None:
             self.refuse(
-                tr("The stream was never created, or has been destroyed."), Status.cudaErrorInvalidResourceHandle
+                Message("The stream was never created, or has been destroyed."), Status.cudaErrorInvalidResourceHandle
             )
 
     def cudaStreamGetFlags(self, handle: int, to: int) -> None:
@@ -77,14 +77,14 @@ class Waits(Calls):
     def _event(self, handle: int) -> _Event:
         if handle not in self.events:
             self.refuse(
-                tr("The event was never created, or has been destroyed."), Status.cudaErrorInvalidResourceHandle
+                Message("The event was never created, or has been destroyed."), Status.cudaErrorInvalidResourceHandle
             )
         return self.events[handle]
 
     def cudaEventCreateWithFlags(self, to: int, flags: int) -> None:
         self.require_flags(flags, _EVENT_FLAGS)
         if flags & _INTERPROCESS and not flags & _NO_TIMING:
-            self.refuse(tr("cudaEventInterprocess needs cudaEventDisableTiming too."))
+            self.refuse(Message("cudaEventInterprocess needs cudaEventDisableTiming too."))
         handle = next(self._handles)
         self.put(to, "Q", handle)
         self.events[handle] = _Event(is_timed=not flags & _NO_TIMING)
@@ -103,20 +103,20 @@ class Waits(Calls):
     cudaEventRecordWithFlags = cudaEventRecord
 
     def cudaStreamWaitEvent(self, handle: int, event: int, flags: int) -> None:
-        """It waits for the event's last record before this call, and so for nothing if there was none."""
+        """Make a stream wait for the event's last record so far. If there was none, it waits for nothing."""
         self.require_flags(flags, 1)
         self.streams.wait_for_event(self.stream(handle), self._event(event).clock or {})
 
     def cudaEventElapsedTime(self, to: int, start: int, stop: int) -> None:
         events = self._event(start), self._event(stop)
         if any(event.clock is None for event in events):
-            reason = tr("One of the events has not been recorded. Call cudaEventRecord on each.")
+            reason = Message("One of the events has not been recorded. Call cudaEventRecord on each.")
             self.refuse(reason, Status.cudaErrorInvalidResourceHandle)
         if not all(event.is_timed for event in events):
-            reason = tr("One of the events was created with cudaEventDisableTiming.")
+            reason = Message("One of the events was created with cudaEventDisableTiming.")
             self.refuse(reason, Status.cudaErrorInvalidResourceHandle)
         if not all(self.streams.is_complete(event.clock or {}) for event in events):
-            reason = tr("The work before the events may not have finished. Call cudaEventSynchronize first.")
+            reason = Message("The work before the events may not have finished. Call cudaEventSynchronize first.")
             self.refuse(reason, Status.cudaErrorNotReady)
         self.put(to, "f", float("nan"))
         self.reads_times = True
@@ -153,13 +153,13 @@ class Waits(Calls):
         self.pages.update()
 
     def _run_in_stream(self, handle: int, function: int, *arguments: int) -> None:
-        """It runs now, and may use what its stream's earlier work did. Its writes are found by comparing.
+        """Run a host function now, as if after its stream's earlier work. Its writes are found by comparing memory.
 
         It may signal any thread of the host's in ways that cannot be seen here, so their accesses count as after it.
         """
         stream = self.stream(handle)
         if not function:
-            self.refuse(tr("The function is null."))
+            self.refuse(Message("The function is null."))
         operation = self.streams.operation(stream, _HOST_FUNCTION, self.host.frames)
         shared = (one for one in self.device.memory.buffers if one.is_on_host and one.origin != Origin.REGISTERED)
         before: dict[Buffer, np.ndarray] = {buffer: buffer.data.copy() for buffer in shared}

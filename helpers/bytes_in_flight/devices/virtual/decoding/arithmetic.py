@@ -82,7 +82,8 @@ def _real(e: Emitter, name: str, kind: str) -> None:
         for factor, source in zip(factors, s, strict=True):
             e.emit("mov", factor, [source])
     elif fused and s[fused - 1] in e.products:
-        fields["mode"] = 0 if name == "add" else 2 if fused == 1 else 1
+        if name != "add":  # The mode's bits negate the product (1) or the addend (2).
+            fields["mode"] = 2 if fused == 1 else 1
         name, s = "fma", [*e.products[s[fused - 1]], s[2 - fused]]
     op = _real_operation(name, accuracy, is_refined=kind == "f64" and not fields["flags"] & FTZ)
     if accuracy and kind == "f64" and fields["flags"] & FTZ:  # The hardware's table sees the upper word alone.

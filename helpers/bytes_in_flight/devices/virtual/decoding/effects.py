@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 from ....compiler.ptx import type_bits
+from ...execution import Kind, Space
 from ..layout import (
     ACQUIRES,
     ALIGNED,
@@ -21,8 +22,6 @@ from ..layout import (
     UNIFORM,
     VOLATILE,
     ZERO,
-    Kind,
-    Space,
 )
 from .arithmetic import EQUAL, INTEGERS, REALS, typed
 from .emitter import Emitter, Unknown
@@ -239,7 +238,7 @@ def _active_mask(e: Emitter) -> None:
 
 
 def _ignore(e: Emitter) -> None:
-    """It changes only when things happen."""
+    """Decode an instruction that affects only timing, and so does nothing here."""
     e.modifiers.clear()
     e.emit("nothing")
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ....compiler.ptx import Function, Statement, Variable
-from ..layout import CTAID, FRAME, LANE, SINK, TID, WARP_ID, ZERO, Space
+from ...execution import Space
+from ..layout import CTAID, FRAME, LANE, SINK, TID, WARP_ID, ZERO
 
 _AXES = "xyz"
 _BUILT_IN = {

@@ -8,8 +8,8 @@ import collections
 
 import numpy as np
 
+from ...execution import Space
 from .. import engine
-from ..layout import Space
 from . import flow
 
 _EFFECTS = ("store", "atomic", "print", "collective", "start_copy")
@@ -60,7 +60,7 @@ class ControlFlow:
         return effects
 
     def returns_early(self, barrier_site: int, branch_site: int) -> bool:
-        """`branch_site` is the last conditional branch that the thread ran before it exited."""
+        """Whether a thread that missed a barrier had returned. `branch_site` is its last conditional branch."""
         if (barrier_site, branch_site) not in self._answers:
             self._answers[barrier_site, branch_site] = self._returns_early(barrier_site, branch_site)
         return self._answers[barrier_site, branch_site]

@@ -8,22 +8,11 @@ from typing import Any
 import numpy as np
 
 from ....compiler.ptx import Function, Module, Variable, plain_name
-from ....system.language import later
+from ....system.language import Message, Words
+from ...execution import FenceScope, Kind, Space
 from .. import engine
-from ..layout import (
-    BLOCK_SCOPE,
-    FIRST_FREE,
-    FRAME,
-    INSTRUCTION,
-    LEADER,
-    SINK,
-    ZERO,
-    Kind,
-    Space,
-    global_base,
-    shared_base,
-)
-from . import arithmetic, effects, exits, flow, observers
+from ..layout import BLOCK_SCOPE, FIRST_FREE, FRAME, INSTRUCTION, LEADER, SINK, ZERO, global_base, shared_base
+from . import accumulations, arithmetic, effects, exits, flow, observers
 from .emitter import Emitter, Step, Unknown, aligned, packed
 
 HANDLERS = arithmetic.HANDLERS | effects.HANDLERS
@@ -31,7 +20,7 @@ PARAMETERS = 0  # The global array that holds a launch's parameters.
 DYNAMIC = 0  # The shared array whose size comes with the launch.
 _ENDS_A_BLOCK = ("branch", "exit_thread", "come_back", "stop")
 _RECURSION_BYTES = 8192  # Well over the 1 KiB stack that CUDA gives a thread by default.
-_MOST_SHARED_ARRAYS, _TOO_MANY_SHARED_ARRAYS = 255, later("more than 255 shared arrays")
+_MOST_SHARED_ARRAYS, _TOO_MANY_SHARED_ARRAYS = 255, Message("more than 255 shared arrays")
 # Cooperative groups keep the scratch space of tiles larger than a warp in memory that the driver sets aside.
 _RESERVED = Variable("%reserved_smem_offset_1", "shared", "b8", 1024, 16)
 
@@ -44,17 +33,19 @@ class SharedArray:
 
 
 @dataclass(frozen=True)
-class Program:
+class LinkedKernel:
+    """A kernel and the functions that it calls, as the engine's instructions."""
+
     function: Function
     code: np.ndarray
     entry: int
     registers: int
-    constants: Mapping[Any, int]  # A value, or the name of one that comes with the launch: its register.
+    constants: Mapping[Any, int]  # The register for each value, or for each name in LAUNCH_CONSTANTS.
     shared: list[SharedArray]
     frame_bytes: int
     stack_bytes: int
     recursive: bool
-    unknown: Mapping[int, str]  # By site: what the engine does not know there.
+    unknown: Mapping[int, Words]  # By PTX statement: what the engine lacks there.
 
     @property
     def static_shared_bytes(self) -> int:
@@ -70,9 +61,13 @@ class Program:
         return exits.ControlFlow(self.code, numbers)
 
     @functools.cached_property
-    def fence_scopes(self) -> frozenset[str]:
+    def fence_scopes(self) -> frozenset[FenceScope]:
         fences = self.code[self.code["op"] == engine.operations()["fence"]]
-        return frozenset("block" if flags & BLOCK_SCOPE else "grid" for flags in fences["flags"])
+        return frozenset(FenceScope.BLOCK if flags & BLOCK_SCOPE else FenceScope.GRID for flags in fences["flags"])
+
+    @functools.cached_property
+    def accumulating_sites(self) -> frozenset[int]:
+        return accumulations.sites(self.code)
 
 
 def function_address(module: Module, name: str) -> int:
@@ -87,7 +82,7 @@ class _Linker:
         self.constants: dict[Any, int] = {}
         self.shared = [SharedArray("", 0, 0)]
         self.shared_addresses: dict[str, int] = {}
-        self.unknown: dict[int, str] = {}
+        self.unknown: dict[int, Words] = {}
         self.calls: dict[str, set[str]] = {}
         self.current = kernel.name
 
@@ -129,7 +124,7 @@ class _Linker:
         return self.constant(address), Space.GLOBAL
 
     def translate(self, function: Function) -> Emitter:
-        """Afterwards each branch's target is a step of the function, and no longer a statement."""
+        """Decode a function into steps. Each branch's target becomes a step, in place of a PTX statement."""
         self.current, first_register = function.name, self.registers
         self.calls[function.name] = set()
         e, starts = Emitter(function, self), []
@@ -146,7 +141,7 @@ class _Linker:
                     raise Unknown
             except Unknown as what:
                 del e.steps[starts[-1] :]
-                self.unknown[statement.site] = str(what) or statement.opcode
+                self.unknown[statement.site] = next(filter(None, what.args), statement.opcode)
                 e.emit("stop", mode=Kind.UNKNOWN)
         starts.append(len(e.steps))
         last_site = function.statements[-1].site if function.statements else 0
@@ -200,8 +195,8 @@ def _encode(steps: list[Step]) -> np.ndarray:
     return np.array(rows, INSTRUCTION)
 
 
-def link(module: Module, name: str, addresses: Mapping[str, int]) -> Program:
-    """`addresses` says where the module's global and constant variables are."""
+def link(module: Module, name: str, addresses: Mapping[str, int]) -> LinkedKernel:
+    """Link the kernel of this name. `addresses` says where the module's global and constant variables are."""
     linker = _Linker(module, module.functions[name], addresses)
     stored = {word for variable in module.variables.values() for word in variable.initial if word in module.functions}
     pending = [*(word for word in sorted(stored) if not module.functions[word].is_kernel), name]
@@ -224,7 +219,7 @@ def link(module: Module, name: str, addresses: Mapping[str, int]) -> Program:
     frame_bytes = max(e.reach_bytes for e in emitters.values())
     calls_bytes = sum(e.frame_bytes for e in emitters.values()) if len(emitters) > 1 else 0
     stack_bytes = aligned(frame_bytes + calls_bytes + (_RECURSION_BYTES if recursive else 0), 16)
-    return Program(
+    return LinkedKernel(
         *(linker.kernel, _encode(steps), entry, linker.registers, linker.constants, linker.shared),
         *(frame_bytes, stack_bytes, recursive, linker.unknown),
     )

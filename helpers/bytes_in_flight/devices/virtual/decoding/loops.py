@@ -1,4 +1,4 @@
-"""Find the loops whose laps the engine may skip: those that only whole-number comparisons can end."""
+"""Find the loops whose middle iterations the engine may skip: those that only integer comparisons can end."""
 
 import bisect
 import collections
@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import engine
 from ..layout import FIRST_FREE, LEADER, LOOP
-from .linker import Program
+from .linker import LinkedKernel
 
 _LOGIC = ("both", "either", "differ", "mov")
 _COUNTING = (0, 3, 4)  # ADD, INC and DEC, in engine/memory.h.
@@ -26,7 +26,7 @@ class Loops:
 
 
 class _Finder:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LinkedKernel) -> None:
         self.code = code = program.code.copy()
         names = list(engine.operations())
         self.ops = [names[op] for op in code["op"]]
@@ -37,13 +37,13 @@ class _Finder:
         self.edges = [*np.flatnonzero(code["flags"] & LEADER).tolist(), len(code)]
 
     def successors(self, end: int) -> list[int]:
-        """Of the block that ends there. -1 leaves the function."""
+        """The successors of the basic block that ends there. -1 stands for leaving the function."""
         op, last = self.ops[end - 1], self.code[end - 1]
-        taken = [int(last["offset"])] if op == "branch" else [-1] if op in ("exit_thread", "come_back") else []
+        taken = {"branch": [int(last["offset"])], "exit_thread": [-1], "come_back": [-1]}.get(op, [])
         return taken if (taken or op == "stop") and not last["guard"] else [*taken, end]
 
     def bodies(self) -> dict[int, set[int]]:
-        """By each loop's first instruction, all of its instructions."""
+        """The instructions of each loop, keyed by its first."""
         ends, rank = dict(itertools.pairwise(self.edges)), self.code["rank"]
         before, tails = collections.defaultdict(list), collections.defaultdict(list)
         for start, end in ends.items():
@@ -62,7 +62,7 @@ class _Finder:
         return found
 
     def deciding(self, body: set[int]) -> set[int]:
-        """The comparisons behind every way out, or none if anything else has a say."""
+        """The comparisons that decide when a loop ends. It is empty if anything else also decides that."""
         exits = (end - 1 for end in self.edges[1:] if end - 1 in body and not body.issuperset(self.successors(end)))
         pending, seen, found = [(at, int(self.code["guard"][at])) for at in exits], set[int](), set[int]()
         while pending:
@@ -77,7 +77,7 @@ class _Finder:
         return found
 
     def origins(self, reader: int, register: int) -> set[int]:
-        """The instructions whose result it may read there."""
+        """The instructions whose result `reader` may find in this register."""
         start = self.edges[bisect.bisect(self.edges, reader) - 1]
         near = [at for at in self.writers[register] if start <= at < reader and not self.code["guard"][at]]
         return set(near[-1:] or self.writers[register])
@@ -95,7 +95,7 @@ class _Finder:
         return any(one["mode"] in _COUNTING and not one["format"] and one["d"][0] in self.read for one in steps)
 
 
-def find(program: Program) -> Loops:
+def find(program: LinkedKernel) -> Loops:
     finder = _Finder(program)
     code, bodies = finder.code, finder.bodies()
     rows: list[tuple[int, int, int, int, bool]] = []

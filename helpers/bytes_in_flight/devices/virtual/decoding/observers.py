@@ -108,7 +108,7 @@ class _Values:
 
 
 def _flag_reads(values: _Values, loads: list[int]) -> list[int]:
-    """Of volatile loads. In shared memory only polling counts: the rest is the old way to skip __syncwarp()."""
+    """Which volatile loads synchronize. In shared memory only polling does: the rest just avoids __syncwarp()."""
     loops = flow.natural_loops(values.successors) if loads else []
     # The compiler may copy a loop's first iteration in front of it, so a polled address counts wherever it is read.
     polled = {values.address(at) for at in loads if values.ends_its_loop(at, loops)}
