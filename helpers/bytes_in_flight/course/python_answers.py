@@ -114,12 +114,3 @@ def raised(name: str, error: Exception) -> AnswerVerdict:
     if "Boolean value" in reason:  # torch raises a plain RuntimeError for `if tensor:`.
         return wrong(text, Message("x is a whole tensor, so choose with torch.where, and not with if."))
     return wrong(text)
-
-
-def judge(name: str, function: Function) -> Any:
-    """Only tests/checker/test_checker_in_chinese.py calls this. It goes when that test calls `check_answer`."""
-    from types import SimpleNamespace
-
-    from .exercises import EXERCISES
-
-    return SimpleNamespace(text=repr(EXERCISES[name].judge(name, function)))

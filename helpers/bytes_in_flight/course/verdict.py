@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..catalog.document import Document, Shown, Tone
+from ..catalog.document import Document
 from ..catalog.table import Table
 from ..checker.verdict import Report, Verdict
 from ..system.language import Words
@@ -10,7 +10,7 @@ from .goals import GoalResults
 
 
 @dataclass(frozen=True, repr=False)
-class AnswerVerdict(Verdict, Shown):
+class AnswerVerdict(Verdict):
     """What `check_answer` returns. It is true if the answer passed."""
 
     is_right: bool
@@ -25,9 +25,6 @@ class AnswerVerdict(Verdict, Shown):
         return self.is_right and (self.goals is None or self.goals.all_met)
 
     def document(self) -> Document:
-        report = "" if self.report is None else repr(self.report)
-        blocks = [self.headline, report, self.goals or "", *self.notes]
-        framed = Document(blocks, Tone.PASSED if self.passed else Tone.FAILED)
+        report = () if self.report is None else self.report.document().blocks
+        framed = Document([self.headline, *report, self.goals or "", *self.notes], self.tone)
         return framed if self.attempts is None else Document([framed, self.attempts.document()])
-
-    _repr_html_ = Shown._repr_html_
