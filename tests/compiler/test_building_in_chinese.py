@@ -58,12 +58,12 @@ def test_a_change_of_language_changes_a_cached_kernels_words_and_not_its_identit
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("k", "缺少必需的参数：--op。"),
-        ("k --op relu --block {x}", "参数 --block 必须是整数，不能是 '{x}'。"),
-        ("k '", "引号没有闭合。"),
+        ("k", "The following arguments are required: --op。"),
+        ("k --op relu --block {x}", "Argument --block: invalid int value: '{x}'。"),
+        ("k '", "No closing quotation。"),
     ],
 )
-def test_a_cells_first_line_is_refused_in_chinese(line, said):
+def test_a_cells_first_line_is_refused_in_chinese_around_argparses_english(line, said):
     with pytest.raises(InputError) as error:
         read_options(line)
     assert str(error.value).startswith(f"{said}单元格第一行的格式是：%%cuda NAME")

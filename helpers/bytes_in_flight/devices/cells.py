@@ -2,7 +2,6 @@
 
 import argparse
 import keyword
-import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,37 +10,23 @@ from typing import Any, NoReturn
 from ..catalog.registry import Op
 from ..compiler.parse.source import Source
 from ..system.errors import InputError
-from ..system.language import later, tr, translated
+from ..system.language import tr
 from .kernel import Kernel
 
 USAGE = (
     "%%cuda NAME --op OP [--dtype f32|f16|bf16] [--per-thread N] [--block N] [--kernel NAME] [--align BYTES] [--lazy]"
 )
-# What argparse and shlex say, which they do in English alone.
-_COMPLAINTS = {
-    r"the following arguments are required: (.*)": later("The following arguments are required: {0}"),
-    r"unrecognized arguments: (.*)": later("Unrecognized arguments: {0}"),
-    r"argument (\S+): invalid int value: (.*)": later("Argument {0}: invalid int value: {1}"),
-    r"argument (\S+): expected one argument": later("Argument {0}: expected one argument"),
-    r"argument (\S+): ignored explicit argument (.*)": later("Argument {0}: ignored explicit argument {1}"),
-    r"No closing quotation": later("No closing quotation"),
-    r"No escaped character": later("No escaped character"),
-}
-
-
-def _reworded(message: str) -> str:
-    for pattern, template in _COMPLAINTS.items():
-        if found := re.fullmatch(pattern, message):
-            return translated(template).format(*found.groups())
-    return message[0].upper() + message[1:]
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(tr("{problem}. The cell's first line is: {usage}", problem=_reworded(message), usage=USAGE))
+        """Raise where argparse would exit. Its own words, and those of shlex, are English in every language."""
+        problem = message[0].upper() + message[1:]
+        raise InputError(tr("{problem}. The cell's first line is: {usage}", problem=problem, usage=USAGE))
 
 
 def read_options(line: str) -> argparse.Namespace:
+    """Parse what follows %%cuda on the cell's first line."""
     parser = _Parser(add_help=False)
     parser.add_argument("name")
     parser.add_argument("--op", required=True)
@@ -62,6 +47,7 @@ def read_options(line: str) -> argparse.Namespace:
 
 
 def kernel_of(options: argparse.Namespace, cell: str, namespace: Mapping[str, Any], lines_above: int = 0) -> Kernel:
+    """The cell's kernel. `namespace` has the notebook's variables, one of which --op may name."""
     own_op = namespace.get(options.op)
     # Newlines stand for the magic's line and any blank ones above it, so messages match the numbers beside the cell.
     source = Source("\n" * (1 + lines_above) + cell, options.name, Path.cwd())
