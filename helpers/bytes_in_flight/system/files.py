@@ -1,13 +1,12 @@
 """Where the course keeps things, and how it reads and writes files without losing any."""
 
 import errno
-import math
 import os
 import stat
 import tempfile
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 from platformdirs.unix import Unix
 
 from .errors import InputError
@@ -21,7 +20,8 @@ KERNELS = ROOT / "kernels"
 NOTEBOOKS = ROOT / "notebooks"
 SHIPPED_RECORDINGS = PACKAGE / "speed" / "replay" / "recordings"
 _USER = Unix("bytes-in-flight")  # On a Mac too, which is where the first release kept its recordings.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252", "latin_1"]  # The last reads any bytes.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252")
+_MOST_INSPECTED_BYTES = 2**30  # All of any file that we read: its only non-ASCII character may come last.
 
 
 def _user_folder(kind: str) -> Path | None:
@@ -73,22 +73,10 @@ def lessons(language: str = ENGLISH) -> list[Path]:
     return sorted((NOTEBOOKS if language == ENGLISH else NOTEBOOKS / language).glob("[0-9][0-9]_*.ipynb"))
 
 
-def _plausibility(reading: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
-    """Rank the readings that charset-normalizer finds. Where these signs tie, its own order decides.
-
-    Its order alone will not do, because it judges text as prose. It takes some valid UTF-8 with × or ÷ in it for
-    Latin-1, and the "µs" of a cp1252 log for one Chinese character.
-    """
-    text = str(reading)
-    return "\0" not in text, reading.encoding == "utf_8", "\n" in text, "µs" in text
-
-
 def decode(data: bytes) -> str:
     """Text as editors and shells save it: UTF-8, UTF-16 or a legacy code page, with any line ending."""
-    readings = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    return tidy(str(max(readings, key=_plausibility)))
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=_MOST_INSPECTED_BYTES)["encoding"]
+    return tidy(data.decode(encoding or "utf-8", errors="replace"))  # It names no encoding for binary data.
 
 
 def tidy(text: str) -> str:
