@@ -67,7 +67,7 @@ def _slow_line(kernel: Kernel) -> _Panel:
     found = profile(kernel, _SHAPE, _CARD)
     worst = max(found.lines, key=lambda line: line["bank_conflicts"])
     marks = {worst["line"]: f"{worst['bank_conflicts'] / 1e6:.1f}M conflicts"}
-    time = f"About {found.us:.0f} µs at {shape_name(_SHAPE)}. Limit: {found.limit}."
+    time = f"About {found.us:.0f} µs at {shape_name(_SHAPE)}. Bottleneck: {found.limit}."
     title = "With the barrier in, bif profile finds the slow line"
     return _Panel(title, "#A86F00", kernel, marks, estimate_label(_CARD), [time, f"Try: {found.advice}"])
 

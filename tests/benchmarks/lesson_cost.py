@@ -12,7 +12,7 @@ from bytes_in_flight.system import files
 
 RUN = """
 import sys, pathlib
-from bytes_in_flight import lessons
+from bytes_in_flight.course import lessons
 cache = {name: f"{sys.argv[2]}/{name}" for name in ("BIF_CACHE", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")}
 print(*lessons.errors(lessons.execute(pathlib.Path(sys.argv[1]), cache)), end="")
 """

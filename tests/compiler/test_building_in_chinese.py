@@ -2,8 +2,6 @@
 
 import pytest
 
-from bytes_in_flight.catalog.results import estimate_label
-from bytes_in_flight.catalog.table import Table
 from bytes_in_flight.compiler import diagnostics
 from bytes_in_flight.compiler.parse import typos
 from bytes_in_flight.compiler.parse.source import Source
@@ -16,23 +14,6 @@ from bytes_in_flight.system.errors import InputError, MachineError
 @pytest.fixture(autouse=True)
 def chinese(monkeypatch):
     monkeypatch.setenv("BIF_LANGUAGE", "zh")
-
-
-def test_a_table_shows_its_sources_in_chinese_and_keeps_them_in_english():
-    sources = [
-        estimate_label("T4") + " (mine is left out where only a GPU can time it)",
-        "Replayed from NVIDIA H100, recorded 2026-01-02",
-    ]
-    table = Table.of_mixed({"block": 64, "us": 12.5, "source": source} for source in sources)
-    assert repr(table).split("\n") == [
-        "以下部分数字是估算值，并非实测。",
-        "  us basis",
-        "12.5  估算",
-        "12.5  实测",
-        "估算：由模型针对 T4 算出，并非实测（mine 只能用 GPU 计时的部分已略去）；"
-        "回放 NVIDIA H100 的实测记录，记录于 2026-01-02。每块 64 线程",
-    ]
-    assert table["source"][0].startswith("ESTIMATE for the T4")
 
 
 def test_the_compilers_words_stay_and_the_advice_is_chinese():

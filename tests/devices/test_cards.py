@@ -23,7 +23,7 @@ SERVED = {"Tesla T4": 75, "GeForce RTX 3060": 86, "GeForce RTX 4090": 89, "GeFor
 TOO_OLD = {"GeForce GTX 1060": 61, "Tesla P100": 60}
 NOTEBOOK = f"""
 import bytes_in_flight as bif
-from bytes_in_flight import magic
+from bytes_in_flight.cli import magic
 print(bif.setup())
 names = {{}}
 magic.run_cell("mine --op copy", {new_source()!r}, names)

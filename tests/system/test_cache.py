@@ -123,7 +123,7 @@ def test_a_user_with_no_home_and_no_passwd_entry(tmp_path):
 from pathlib import Path
 from nbformat import v4
 import bytes_in_flight as bif
-from bytes_in_flight import lessons
+from bytes_in_flight.course import lessons
 from bytes_in_flight.system import files
 cell = f"from bytes_in_flight.system import files; assert str(files.own_recordings()) == '{files.own_recordings()}'"
 assert not lessons.errors(lessons.run(v4.new_notebook(cells=[v4.new_code_cell(cell)]), Path(), {}))

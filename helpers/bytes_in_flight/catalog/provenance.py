@@ -126,8 +126,3 @@ def combined(sources: Iterable[Provenance]) -> Provenance:
         return kept[0]
     kind = SourceKind.ESTIMATED if any(one.is_estimate for one in kept) else SourceKind.OTHER
     return Provenance(kind, wording=functools.reduce(_joined, [one._words() for one in kept]) if kept else "")
-
-
-def shown_source(source: Words) -> str:
-    """A `source` value in the current language."""
-    return str(provenance_of(source))

@@ -127,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("--dtype", help=tr("f32, f16 or bf16, for rows that name none"))
     _add_card_options(explain)
 
-    predict = command("predict", tr("Predict a kernel's time and limit with the course's model."), json=True)
+    predict = command("predict", tr("Predict a kernel's time and bottleneck with the course's model."), json=True)
     predict.add_argument("--op", required=True)
     predict.add_argument("--variant", required=True)
     predict.add_argument("--shape", required=True, help=tr("such as 4096x4096"))

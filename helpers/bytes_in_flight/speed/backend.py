@@ -79,7 +79,6 @@ class Replay:
         if ours.exists() and not self.is_shipped:
             self.gpu = dataclasses.replace(self.gpu, name=f"{self.gpu.name} (yours)")  # Or the two would share a bar.
         self.provenance = Provenance(SourceKind.REPLAYED, self.gpu.name, self.gpu.date)
-        self.label = self.provenance.label
 
     def runs_of(self, request: Row) -> list[RecordedRun]:
         return self.recording.runs_of({**request, "method": METHOD})

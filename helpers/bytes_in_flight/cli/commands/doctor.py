@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 from wcwidth import wcswidth
 
-from ...catalog.provenance import shown_source
 from ...checker import checker
 from ...devices.kernel import Kernel
 from ...speed import backend
@@ -164,9 +163,7 @@ def _mode() -> Diagnosis:
     source = backend.choose()
     if isinstance(source, backend.Live):
         return Diagnosis(tr("live"))
-    return Diagnosis(
-        tr("replay ({source})", source=shown_source(source.label)), source.reason if driver.gpu_count() else ""
-    )
+    return Diagnosis(tr("replay ({source})", source=source.provenance), source.reason if driver.gpu_count() else "")
 
 
 CHECKS: dict[str, Callable[[], Diagnosis]] = {
