@@ -129,7 +129,8 @@ def test_the_wheel_runs_a_lesson_outside_the_checkout(wheel, tmp_path):
     assert list(tmp_path.glob("site/*.data/data/share/jupyter/labextensions/bytes-in-flight/static/remoteEntry.js"))
     script = """
 from pathlib import Path
-from bytes_in_flight import cli, lessons
+from bytes_in_flight import cli
+from bytes_in_flight.course import lessons
 from bytes_in_flight.system import files
 assert files.KERNELS.is_relative_to(Path.cwd())
 assert cli.main(["lab", "mine", "--copy-only"]) == cli.main(["classroom", "course"]) == 0
