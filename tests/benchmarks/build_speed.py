@@ -16,7 +16,7 @@ SOURCE = """__global__ void k(const float* x, float* y, int64_t n) {{
 RESTART = f"""
 import time, torch, bytes_in_flight as bif
 began = time.perf_counter()
-bif.Kernel({SOURCE.format(1)!r}, "copy").build()
+bif.Kernel({SOURCE.format(1)!r}, "copy").library()
 print(time.perf_counter() - began)
 """
 
@@ -32,7 +32,7 @@ if __name__ == "__main__":
         folder = bif.build_folder()
         from torch.utils.cpp_extension import load_inline
 
-        edited = statistics.median(seconds(bif.Kernel(SOURCE.format(edit), "copy").build) for edit in range(3))
+        edited = statistics.median(seconds(bif.Kernel(SOURCE.format(edit), "copy").library) for edit in range(3))
         cached = float(subprocess.run([sys.executable, "-c", RESTART], capture_output=True, check=True).stdout)
         print(f"edited kernel {edited:.2f} s; unchanged, after a restart {cached:.3f} s", flush=True)
         default = seconds(

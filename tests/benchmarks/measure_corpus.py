@@ -75,7 +75,7 @@ def counters(kernels, shapes):
 
 if __name__ == "__main__":
     folder, name, kernels = Path(sys.argv[1]), recording.slug(bif.gpu().short_name), corpus.kernels()
-    in_parallel("Compiling", [kernel.build for kernel in kernels], most=16)
+    in_parallel("Compiling", [kernel.library for kernel in kernels], most=16)
     (PROBES / f"{name}.csv").write_text(probes())
     pd.DataFrame(times(kernels)).to_csv(folder / f"times-{name}.csv", index=False)
     if "--counters" in sys.argv:

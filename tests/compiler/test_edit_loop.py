@@ -22,7 +22,7 @@ from support.planted import PLANTED
 
 pytestmark = pytest.mark.compiles
 SOURCE = 'extern "C" int answer() {{ return {}; }}'
-BUILD = f"import bytes_in_flight as bif; print(bif.Program({SOURCE.format(42)!r}).build().answer())"
+BUILD = f"import bytes_in_flight as bif; print(bif.Program({SOURCE.format(42)!r}).library().answer())"
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +42,7 @@ def builds(monkeypatch):
 
 
 def answer(value):
-    return bif.Program(SOURCE.format(value)).build().answer()
+    return bif.Program(SOURCE.format(value)).library().answer()
 
 
 def start_build():
@@ -65,7 +65,7 @@ def test_a_stopped_build_runs_again(cache, stop):
 
 @pytest.mark.parametrize(
     ("job", "call"),
-    [("compile().machine_code", "job()"), ("build", "in_parallel('', [lambda: in_parallel('', [job])])")],
+    [("compile().machine_code", "job()"), ("library", "in_parallel('', [lambda: in_parallel('', [job])])")],
 )
 def test_ctrl_c_leaves_no_compiler_running(tmp_path, job, call):
     """Python lives on, as a notebook's kernel does, and no other process gets the signal."""
@@ -126,7 +126,7 @@ def test_an_edited_header(tmp_path):
     program = bif.Program(tmp_path / "main.cu")
     for value in (3, 4):
         (tmp_path / "value.h").write_text(f"#define VALUE {value}")
-        assert program.build().answer() == value
+        assert program.library().answer() == value
 
 
 def test_a_damaged_cache_entry_is_built_again(cache, builds):
@@ -185,7 +185,7 @@ import bytes_in_flight as bif
 from bytes_in_flight.system import toolchain
 toolchain.toolkit()
 toolchain.torch_versions = lambda: ("2.13.0+cpu", None)
-bif.Program({source!r}).build().ask()"""
+bif.Program({source!r}).library().ask()"""
     for _ in ("built", "from the cache"):
         run = python("-c", script)
         assert run.stdout == "This call needs a GPU and a CUDA build of torch.\n", run.stderr

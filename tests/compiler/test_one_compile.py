@@ -62,7 +62,7 @@ def test_with_no_gpu(runs, monkeypatch, source):
 def test_a_build_through_load_inline_serves_the_check_on_both_devices(runs, monkeypatch):
     monkeypatch.setattr(driver, "architecture", lambda device=0: 90)
     kernel = bif.Kernel(unseen(KERNEL), "copy")
-    kernel.build()
+    kernel.library()
     use(kernel)
     assert program_for(kernel).startswith(b"\x7fELF")
     assert runs == {"ninja": 1, "nvcc -G": 1, "nvdisasm": 1}

@@ -78,7 +78,7 @@ def test_a_card_too_old_for_nvcc_counts_as_none(install, cuda_13, name, arch):
 def test_a_served_card_gets_its_own_code(install, name, arch):
     install({name: arch})
     assert card.obstacle() is None
-    assert f"sm_{arch}.cubin" in contents(bif.add_f32x4.build())
+    assert f"sm_{arch}.cubin" in contents(bif.add_f32x4.library())
     build = bif.add_f32x4.compile()
     assert (build.arch, build.machine_code().load_bits) == (arch, 128)
 
@@ -86,7 +86,7 @@ def test_a_served_card_gets_its_own_code(install, name, arch):
 def test_a_card_newer_than_nvcc_gets_ptx_and_replays_if_torch_has_nothing_for_it(install, monkeypatch):
     install({"Future": 990}, cuda=(99, 0))
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_90", "sm_120"])
-    held = contents(bif.add_f32x4.build())
+    held = contents(bif.add_f32x4.library())
     assert card.obstacle() is None and ".ptx" in held and ".cubin" not in held
     assert "has no code for your Future (sm_990)" in repr(bif.setup())
 
@@ -152,7 +152,7 @@ def test_two_libraries_do_not_share_a_templates_static():
     source = """
     template <class T> int first(T value) {{ static const T kept = value; return kept; }}
     extern "C" int answer(int zero) {{ return first(zero + {}); }}"""
-    assert [bif.Program(source.format(value)).build().answer(0) for value in (1, 2)] == [1, 2]
+    assert [bif.Program(source.format(value)).library().answer(0) for value in (1, 2)] == [1, 2]
 
 
 @pytest.mark.parametrize(("arch", "counter"), [(89, "dram__bytes_read.sum"), (120, "dram__bytes_op_read.sum")])

@@ -27,7 +27,7 @@ from bytes_in_flight.speed import backend, benchmarks, live
 
 backend._chosen = backend.Live()
 backend._chosen.gpu = bif.gpu("H200")
-bif.Kernel.build = lambda self: None
+bif.Kernel.library = lambda self: None
 benchmarks._measure = lambda kernels, *_: [{"us": 100 + at, "spread": 0.01} for at in range(len(kernels))]
 live.experiments = types.SimpleNamespace(run_function=lambda name, call: {"answer": 42})
 """
@@ -122,7 +122,7 @@ def test_a_learners_recording_outlives_a_change_to_the_courses_kernels(course_fi
     live.gpu = bif.gpu("H200")
     monkeypatch.setenv(backend.JOURNAL, str(course_files / "journal"))
     monkeypatch.setattr(backend, "_chosen", live)
-    monkeypatch.setattr(bif.Kernel, "build", lambda self: None)
+    monkeypatch.setattr(bif.Kernel, "library", lambda self: None)
     monkeypatch.setattr(benchmarks, "_measure", lambda *_: [{"us": 5, "spread": 0.01}])
     bif.benchmark(bif.Kernel(Path("lessons/tuned_rms_norm.cu"), "rms_norm", "bf16"))
     live.call(uses_ops, [(), {}, []], lambda: [{"us": 7}])

@@ -31,7 +31,7 @@ def live(monkeypatch):
     source = backend.Live()
     source.gpu = recording.load(H100).gpu
     monkeypatch.setattr(backend, "_chosen", source)
-    monkeypatch.setattr(bif.Kernel, "build", lambda self: None)
+    monkeypatch.setattr(bif.Kernel, "library", lambda self: None)
 
 
 @pytest.mark.quick

@@ -128,7 +128,7 @@ from bytes_in_flight.system import files
 cell = f"from bytes_in_flight.system import files; assert str(files.own_recordings()) == '{files.own_recordings()}'"
 assert not lessons.errors(lessons.run(v4.new_notebook(cells=[v4.new_code_cell(cell)]), Path(), {}))
 print(bif.setup(replay="H100"))
-print(bif.Program('extern "C" int answer() { return 42; }').build().answer())"""
+print(bif.Program('extern "C" int answer() { return 42; }').library().answer())"""
     (tmp_path / "here").mkdir()
     shell = f"cd {tmp_path}/here; unset HOME USER LOGNAME BIF_CACHE XDG_CACHE_HOME XDG_DATA_HOME"
     assert python_after(shell, code, as_stranger()).endswith("\n42")

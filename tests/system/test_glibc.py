@@ -51,7 +51,7 @@ def test_the_courses_build_and_a_plain_load_inline_work(monkeypatch):
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "")  # build_folder sets it.
     monkeypatch.setenv("CC", "/no/such/compiler")  # torch would hand it to nvcc.
     source = f'#include <cstdint>\n{new_source(USES_THEM)}\nextern "C" int answer() {{ return 42; }}'
-    assert bif.Program(source).build().answer() == 42
+    assert bif.Program(source).library().answer() == 42
     folder = bif.build_folder()
     from torch.utils.cpp_extension import load_inline
 

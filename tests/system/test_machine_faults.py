@@ -22,7 +22,7 @@ def disassemble(source):
 
 
 def build(source):
-    return bif.Program(source).build()
+    return bif.Program(source).library()
 
 
 @pytest.mark.parametrize("route", [disassemble, build])

@@ -35,7 +35,7 @@ def run_cell(line: str, cell: str, namespace: dict[str, Any], lines_above: int =
     if options.lazy:
         return
     try:
-        progress.in_parallel(tr("Compiling"), [kernel.build if _can_use_the_card() else build_for(kernel).compiled])
+        progress.in_parallel(tr("Compiling"), [kernel.library if _can_use_the_card() else build_for(kernel).compiled])
     except MissingTool as error:
         print(tr("{name} was not built. {reason}", name=kernel.name, reason=error))
         return

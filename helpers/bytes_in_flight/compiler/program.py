@@ -72,7 +72,7 @@ class Program:
                 arch = toolchain.nearest_architecture(arch)
         return Build(self.source, self.code(), arch, host_code, signature=self.signature)
 
-    def build(self) -> ctypes.CDLL:
+    def library(self) -> ctypes.CDLL:
         """Compile through load_inline for this machine's card, or load the cached result."""
         return self.compile(host_code=HostCode.OPTIMIZED).library()
 
@@ -84,7 +84,7 @@ class Program:
         import torch
 
         try:
-            entry = getattr(self.build(), name)
+            entry = getattr(self.library(), name)
         except AttributeError:
             raise InputError(
                 tr('{file} has no extern "C" function named {name}.', file=self.source.name, name=name)

@@ -97,7 +97,7 @@ def benchmark(
     settings = {"experiment": "race", "mode": mode, "memory": memory}
     questions = [(race, {**settings, "shape": list(shape)}) for race in races.values() for shape in shapes]
     if isinstance(source, backend.Live):
-        builds = {k.fingerprint: k.build for k in contenders if isinstance(k, Kernel)}
+        builds = {k.fingerprint: k.library for k in contenders if isinstance(k, Kernel)}
         progress.in_parallel(tr("Compiling"), list(builds.values()))
         answers, provenance = [], source.provenance
         with progress.bar(tr("Timing"), len(questions)) as bar:

@@ -99,7 +99,7 @@ def counters(kernels: Any, shape: Any = (4096, 4096), *, replay: str | Path | No
     def read() -> list[Row]:
         if not all(isinstance(kernel.op, CourseOp) for kernel in own):
             raise MissingTool(Message("they are read only for the course's own ops"))
-        progress.in_parallel(tr("Compiling"), [kernel.build for kernel in own])
+        progress.in_parallel(tr("Compiling"), [kernel.library for kernel in own])
         jobs = [(kernel.using(), (rows, columns)) for kernel in own]
         names = metric_names(program.current_arch())
         (found,) = progress.in_parallel(tr("Profiling"), [lambda: profile(jobs, names)])

@@ -6,4 +6,4 @@ from support import EVERY_KERNEL
 
 @pytest.fixture(scope="session")
 def built_kernels():
-    in_parallel("Compiling", [kernel.build for kernel in EVERY_KERNEL])
+    in_parallel("Compiling", [kernel.library for kernel in EVERY_KERNEL])

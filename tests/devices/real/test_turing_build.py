@@ -44,7 +44,7 @@ def test_the_sm_75_build_of_every_kernel_and_op(monkeypatch):
     monkeypatch.setattr(toolchain, "architectures", lambda: (75,))  # An nvcc that knows nothing newer.
     monkeypatch.setattr(ops, "_native", functools.cache(ops._native.__wrapped__))
     kernels = [kernel.using() for kernel in EVERY_KERNEL]
-    module, *libraries = in_parallel("Compiling", [ops._native, *(kernel.build for kernel in kernels)], most=16)
+    module, *libraries = in_parallel("Compiling", [ops._native, *(kernel.library for kernel in kernels)], most=16)
     for path in (module.__spec__.origin, *(library._name for library in libraries)):
         command = [toolchain.require_program("cuobjdump"), "--list-elf", "--list-ptx", path]
         held = subprocess.run(command, capture_output=True, text=True).stdout

@@ -147,7 +147,7 @@ def _new_kernel() -> Kernel:
 
 
 def _build() -> Diagnosis:
-    _new_kernel().build()
+    _new_kernel().library()
     return Diagnosis(tr("a small kernel compiles and loads through load_inline"))
 
 

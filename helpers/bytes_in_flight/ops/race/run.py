@@ -57,7 +57,7 @@ def elementwise_contests(gpu: Gpu) -> Iterator[Contest]:
                 kernels.append(peers.Cub(op, dtype))
             race = functools.partial(elementwise.race, op, dtype, shapes)
             precompile = functools.partial(elementwise.precompile, op, dtype, sizes)
-            yield Contest(race, precompile, [one.build for one in kernels])
+            yield Contest(race, precompile, [one.library for one in kernels])
     yield Contest(elementwise.host_costs)
 
 
@@ -70,7 +70,7 @@ def other_contests(gpu: Gpu) -> Iterator[Contest]:
         for dtype in (DTYPES["f32"], DTYPES["bf16"]):
             race = functools.partial(shaped.race, name, dtype, shapes)
             precompile = functools.partial(shaped.precompile, name, dtype, shapes)
-            yield Contest(race, precompile, [shaped.cub_sum(dtype).build] if name == "sum" else [])
+            yield Contest(race, precompile, [shaped.cub_sum(dtype).library] if name == "sum" else [])
 
 
 def prepare(contests: Sequence[Contest], gpu: Gpu) -> None:
