@@ -31,7 +31,7 @@ PYTEST := "$(PYTHON)" -m pytest
 OWN_DATA := XDG_DATA_HOME="$(CURDIR)/build/test-data"
 NO_GPU := CUDA_VISIBLE_DEVICES= BIF_REPLAY= BIF_LANGUAGE= BIF_PROGRESS=0 $(OWN_DATA)
 
-QUICK := quick or not (compiles or notebooks or browser or gpu)
+QUICK := quick or not (compiles or notebooks or browser or gpu or slow)
 NBVAL := --nbval --nbval-current-env --nbval-sanitize-with tests/course/nbval.cfg
 # `make test-notebooks LESSON=04` tests that lesson alone, in both languages.
 LESSON ?= [0-9][0-9]

@@ -58,7 +58,7 @@ class _Panel:
 
 def _race(kernel: Kernel) -> _Panel:
     report = checker.check(kernel)
-    marks = {act.line or 0: act.touch.name.lower() for act in race.find(kernel).acts}
+    marks = {action.line or 0: action.touch.name.lower() for action in race.find(kernel).actions}
     verdict, fault = repr(report).splitlines()[:2]
     return _Panel("bif check names a race", "#D55E00", kernel, marks, verdict, [fault])
 

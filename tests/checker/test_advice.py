@@ -76,3 +76,9 @@ def test_an_interruption_takes_one_line(shell, monkeypatch, capsys):
     monkeypatch.setattr(checker, "VirtualKernel", interrupt)
     shell.run_cell("import bytes_in_flight as bif\nbif.check(bif.add_f32, gpu=False)")
     assert capsys.readouterr().out.strip() == "Interrupted."
+
+
+def test_a_library_that_this_machine_lacks_is_not_blamed_on_the_kernel():
+    source = """#include <cublas_absent.h>
+__global__ void k(const float* x, float* y, int n) { cublasAbsent_t state; }"""
+    assert [fault.kind for fault in bif.check(bif.Kernel(source, "copy"), gpu=False).faults] == ["unsupported"]

@@ -6,6 +6,7 @@ from bytes_in_flight.compiler import diagnostics
 from bytes_in_flight.compiler.parse import typos
 from bytes_in_flight.compiler.parse.source import Source
 from bytes_in_flight.compiler.recipe import Recipe
+from bytes_in_flight.devices import findings
 from bytes_in_flight.devices.cells import read_options
 from bytes_in_flight.system import resources
 from bytes_in_flight.system.errors import InputError, MachineError
@@ -24,6 +25,13 @@ def test_the_compilers_words_stay_and_the_advice_is_chinese():
         "CUDA 没有 clamp。请写成 fminf(fmaxf(x, low), high)。",
     ]
     assert "第 1 行的 { 没有闭合。请补上缺少的 }。" in str(typos.find(Source("void f() {")))
+
+
+def test_a_failed_builds_fault_follows_a_change_of_language(monkeypatch):
+    fault = findings.of_build(diagnostics.explain('mine.cu(3): error: identifier "clamp" is undefined', "mine.cu"))
+    assert fault.message.startswith("mine.cu 编译不通过。")
+    monkeypatch.setenv("BIF_LANGUAGE", "en")
+    assert fault.message.startswith("mine.cu does not compile.") and "CUDA has no clamp" in fault.message
 
 
 def test_a_change_of_language_changes_a_cached_kernels_words_and_not_its_identity(monkeypatch):

@@ -165,7 +165,7 @@ def test_a_kernel_that_gives_up_on_large_arrays_meets_no_goal():
         (
             "my_rms_norm",
             ("float squares =", "bf16 squares =", "+= float", "= float(squares) + float"),
-            "total in float",
+            "every sum in float",
         ),
         ("my_rms_norm", ("min(cols, (8 - blockIdx.x * cols % 8) % 8)", "min(cols, 7)"), "different types"),
         ("my_transpose", ("__shared__ ", ""), "declare it __shared__"),

@@ -68,7 +68,7 @@ def test_a_kernel_in_a_cell_moves_data_as_the_courses_variant_does(lesson, name,
     theirs = bif.Kernel(cell.source.partition("\n")[2], "add", per_thread=ours.per_thread)
 
     def moves(kernel, n):
-        return sorted((a.touch, a.array, a.width, sorted(a.offsets.items())) for a in trace(kernel, n))
+        return sorted((a.touch, a.array.key, a.width, sorted(a.offsets.items())) for a in trace(kernel, n))
 
     for n in (7, 4096):
         assert moves(theirs, n) == moves(ours, n)

@@ -11,7 +11,7 @@ from bytes_in_flight.catalog.registry import shape_name
 from bytes_in_flight.speed.estimate.observing import observe
 from support.stored import StoredKernel
 
-pytestmark = [pytest.mark.stored, pytest.mark.xdist_group("unseen kernels")]
+pytestmark = [pytest.mark.stored, pytest.mark.slow, pytest.mark.xdist_group("unseen kernels")]
 UNSEEN = {kernel.name: kernel for kernel in corpus.kernels(fitted=False)}
 USUAL_BOUND = 0.35
 # The times that the model is known to miss by more, each with a bound just above its present error.

@@ -14,7 +14,7 @@ from ..catalog.op import Symptom
 from ..compiler.parse.parameters import Parameter
 from ..compiler.ptx import Unreadable
 from ..devices import findings
-from ..devices.execution import OUTPUT, ArrayId, Incident, Kind, Space, Touch
+from ..devices.execution import OUTPUT, AccessKind, ArrayId, Incident, Kind, Space
 from ..devices.virtual import incidents, wording
 from ..devices.virtual.device import Settings
 from ..system.language import Message
@@ -75,7 +75,7 @@ def _overrun_advice(trial: Trial, incident: Incident, trials: Sequence[Trial]) -
             "goes too far. Check it against --per-thread.",
             count=recipe.per_thread,
         )
-    only_loads = all(one.action.touch == Touch.LOAD for other in trials for one in _overruns(other))
+    only_loads = all(one.action.touch == AccessKind.LOAD for other in trials for one in _overruns(other))
     if only_loads and not any(len(other.missing) or len(other.wrong) or other.result.states.any() for other in trials):
         return Message(
             "The stores are guarded and the answer is right, but this load comes before the test. Move it inside."

@@ -18,7 +18,7 @@ from .trials import Trials
 class Race:
     name: str  # The kernel's.
     case: Words
-    acts: tuple[Action, Action]
+    actions: tuple[Action, Action]
     place: Place
     accesses: list[WarpAccess]  # All those of the two threads' warps.
 

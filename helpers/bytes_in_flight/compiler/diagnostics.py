@@ -3,7 +3,7 @@
 import re
 
 from ..system.errors import BuildError, CourseError, MissingTool
-from ..system.language import later, listed, tr, translated
+from ..system.language import Lines, Listed, Message, later, tr
 from .parse.trimming import LIBRARIES, MISSING
 
 _MESSAGE = re.compile(
@@ -34,7 +34,7 @@ class UndefinedSymbol(BuildError):
         self.is_in_a_library = bool(re.match(r"_*(cu|nv|nccl|omp_|gl|MPI_|cblas_)\w*$|(at|c10|torch|cv)::", symbol))
         if self.is_in_a_library:
             super().__init__(
-                tr(
+                Message(
                     "{label} calls {symbol}, from a library that the virtual GPU does not have.",
                     label=label,
                     symbol=symbol,
@@ -42,7 +42,7 @@ class UndefinedSymbol(BuildError):
             )
         else:
             super().__init__(
-                tr(
+                Message(
                     "{label} calls {symbol}, which it does not define. Put that function in this file, "
                     "or give `bif run` the file that has it too.",
                     label=label,
@@ -63,7 +63,7 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
     own = [m for m in messages if m["file"] not in (EXPORT_LABEL, "launcher.cuh")]
     if messages and not own and signature:
         return BuildError(
-            tr(
+            Message(
                 "The kernel cannot be called as it stands ({reason}). "
                 "These parameters would fit, under any names: {signature}.",
                 reason=messages[0]["text"][:200],
@@ -74,7 +74,7 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
         return UndefinedSymbol(label, symbol[1])
     if not messages:
         said = [line for line in log.splitlines() if line.strip() and "-isystem" not in line]
-        return BuildError("\n".join([tr("The build failed:"), *(line[:300] for line in said[-12:])]), log=log)
+        return BuildError(Lines(Message("The build failed:"), *(line[:300] for line in said[-12:])), log=log)
     shown, first_line = [], None
     for message in (own or messages)[:_MOST_MESSAGES]:
         line = int(message["line"] or message["gcc_line"])
@@ -82,34 +82,36 @@ def explain(log: str, label: str, signature: str = "") -> CourseError:
         first_line = first_line or (line if file == label else None)
         quoted = [part for part in message["context"].split("\n") if not _CANDIDATE.match(part)]
         text = message["text"][:300] + "\n".join(part[:200] for part in quoted[:3])
-        text += "".join(f"\n{translated(hint)}" for pattern, hint in _HINTS.items() if re.search(pattern, text))
+        hints = [Message(hint) for pattern, hint in _HINTS.items() if re.search(pattern, text)]
         shown.append(
-            tr(
+            Message(
                 "line {line}: {text}" if file == label else "{file}, line {line}: {text}",
                 file=file,
                 line=line,
-                text=text,
+                text=Lines(text, *hints),
             )
         )
     if len(own) > _MOST_MESSAGES:
         shown.append(
-            tr("...and {count} more. Mend the first: the rest often follow from it.", count=len(own) - _MOST_MESSAGES)
+            Message(
+                "...and {count} more. Fix the first: the rest often follow from it.", count=len(own) - _MOST_MESSAGES
+            )
         )
     missing = list(dict.fromkeys(re.findall(rf"{MISSING} ([\w./-]+)", log)))
     absent = re.findall(r"fatal error: (\S+): No such file", log)
     for header in (*missing, *absent):
         library = re.match(LIBRARIES, header)
         if library and library[0] in (own or messages)[0]["text"].lower():
-            text = tr(
+            cause = Message(
                 "{label} needs {header}, which this machine's CUDA toolkit does not have.", label=label, header=header
             )
-            return MissingLibrary(text, first_line)
+            return MissingLibrary(cause, first_line)
     if missing := missing or absent:
         shown.append(
-            tr(
+            Message(
                 "Not found, and perhaps needed: {headers}. Put a header of your own beside the file, "
                 "or give its folder with -I.",
-                headers=listed(missing),
+                headers=Listed(*missing),
             )
         )
-    return BuildError("\n".join([tr("{label} does not compile.", label=label), *shown]), first_line, log)
+    return BuildError(Lines(Message("{label} does not compile.", label=label), *shown), first_line, log)

@@ -20,7 +20,7 @@ class Space(enum.IntEnum):
     GENERIC, GLOBAL, SHARED, LOCAL = range(4)
 
 
-class Touch(enum.IntEnum):
+class AccessKind(enum.IntEnum):
     """The kind of a memory access."""
 
     LOAD, STORE, ATOMIC = range(3)
@@ -112,7 +112,7 @@ class Action:
 
     thread: Thread
     line: int | None  # The nearest line of the main file.
-    touch: Touch
+    touch: AccessKind
     site: int  # The number of the PTX statement.
     where: Line | None = None  # The statement's own line, which may be in one of the author's headers.
     qualifiers: frozenset[str] = frozenset()  # The parts of the PTX opcode, such as "ld" and "volatile".
@@ -161,7 +161,7 @@ class WarpAccess:
     interval: int  # How many barriers the block had passed.
     line: int | None
     site: int
-    touch: Touch
+    touch: AccessKind
     space: Space
     array: ArrayId
     width: int  # Bytes for each thread.
@@ -171,7 +171,7 @@ class WarpAccess:
 
     @property
     def is_load(self) -> bool:
-        return self.touch == Touch.LOAD
+        return self.touch == AccessKind.LOAD
 
     @property
     def sectors(self) -> list[int]:

@@ -6,13 +6,13 @@ import numpy as np
 
 from ..catalog.fault import Fault, QuotedLine
 from ..catalog.op import Sizes
-from ..compiler.diagnostics import UndefinedSymbol
+from ..compiler.diagnostics import MissingLibrary, UndefinedSymbol
 from ..compiler.parse.entry import Ambiguous
 from ..compiler.ptx import Unreadable
 from ..system.errors import BuildError
 from ..system.language import Message, Words
 from . import guessing, plans
-from .execution import OUTPUT, Execution, Incident, Kind, State, Storage, Touch
+from .execution import OUTPUT, AccessKind, Execution, Incident, Kind, State, Storage
 from .interface import Result
 from .virtual import incidents, wording
 from .virtual.kernel import VirtualKernel
@@ -22,7 +22,7 @@ def of_build(error: BuildError | Unreadable) -> Fault:
     """The fault for a source that never got to run. It is `unsupported` where the author is not to blame."""
     if isinstance(error, Unreadable):
         return wording.unreadable(error)
-    if isinstance(error, Ambiguous) or (isinstance(error, UndefinedSymbol) and error.is_in_a_library):
+    if isinstance(error, Ambiguous | MissingLibrary) or (isinstance(error, UndefinedSymbol) and error.is_in_a_library):
         return Fault("unsupported", error.args[0])
     return Fault("compile", error.args[0], lines=(QuotedLine(error.line),) if error.line else ())
 
@@ -47,7 +47,7 @@ def launch_note(execution: Execution) -> Words:
 def _leaves_partial_results(kernel: VirtualKernel, overrun: Incident) -> bool:
     """Whether a block stores to its own place in an output that should be one number."""
     is_one_number = not kernel.op.output.sizes and overrun.place.array == OUTPUT
-    return is_one_number and overrun.action.touch != Touch.LOAD and overrun.place.offset > 0
+    return is_one_number and overrun.action.touch != AccessKind.LOAD and overrun.place.offset > 0
 
 
 def failed_guess(kernel: VirtualKernel, execution: Execution) -> Fault | None:

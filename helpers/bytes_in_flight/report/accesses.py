@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 
 from ..catalog.registry import SECTOR_BYTES, WARP
 from ..compiler.parse.source import digest
-from ..devices.execution import Space, Touch, WarpAccess
+from ..devices.execution import AccessKind, Space, WarpAccess
 from ..devices.virtual.banks import BANKS, fewest_wavefronts, wavefronts
 from ..system.language import later, sentences, tr
 from . import style
@@ -19,9 +19,9 @@ from .style import Picture
 
 Trace = tuple[str, Sequence[WarpAccess]]
 _INSTRUCTIONS = {
-    Touch.LOAD: later("{bits}-bit load, {array}"),
-    Touch.STORE: later("{bits}-bit store, {array}"),
-    Touch.ATOMIC: later("{bits}-bit atomic, {array}"),
+    AccessKind.LOAD: later("{bits}-bit load, {array}"),
+    AccessKind.STORE: later("{bits}-bit store, {array}"),
+    AccessKind.ATOMIC: later("{bits}-bit atomic, {array}"),
 }
 _MOST_SHARED = 5
 _MOST_ROWS = 12

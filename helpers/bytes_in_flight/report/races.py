@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from ..catalog.registry import WARP
 from ..checker.race import Race
 from ..compiler.parse.source import digest
-from ..devices.execution import Action, Thread, Touch
+from ..devices.execution import AccessKind, Action, Thread
 from ..system.language import later, tr, translated
 from . import style
 from .style import Picture
 
-_VERBS = {Touch.LOAD: later("reads"), Touch.STORE: later("writes"), Touch.ATOMIC: later("updates")}
+_VERBS = {AccessKind.LOAD: later("reads"), AccessKind.STORE: later("writes"), AccessKind.ATOMIC: later("updates")}
 _RACING, _QUIET = "#D55E00", "#E2E2E2"
 _ELLIPSIS = "…"
 _BESIDE = 2  # Accesses shown on each side of the racing one.
@@ -27,7 +27,7 @@ class _Step:
     is_racing: bool = False
 
 
-def _text(line: int | None, touch: Touch, place: str) -> str:
+def _text(line: int | None, touch: AccessKind, place: str) -> str:
     return "\n".join([tr("line {line}", line=line), translated(_VERBS[touch]), place])
 
 
@@ -82,8 +82,8 @@ def _columns(rows: list[list[_Step]]) -> tuple[list[list[float]], list[float]]:
 
 
 def draw(race: Race) -> Picture:
-    first, second = race.acts
-    every = [_steps(race, action) for action in race.acts]
+    first, second = race.actions
+    every = [_steps(race, action) for action in race.actions]
     together = first.thread.block == second.thread.block
     shared_intervals = set.intersection(*({step.interval for step in steps if step.is_racing} for steps in every))
     rows = [_window(steps, min(shared_intervals, default=None) if together else None) for steps in every]
@@ -129,7 +129,7 @@ def draw(race: Race) -> Picture:
             backgroundcolor="white",
         )
         axes.set(xlim=(-0.6, max(3, *(max(own) for own in places)) + 0.6), ylim=(1.5, -0.6), xticks=[])
-        axes.set_yticks([0, 1], [_name(action.thread) for action in race.acts])
+        axes.set_yticks([0, 1], [_name(action.thread) for action in race.actions])
         axes.spines[["left", "bottom"]].set_visible(False)
         axes.tick_params(length=0)
     return Picture(figure, tr("{title}. {source}", title=title, source=source), digest(rows))

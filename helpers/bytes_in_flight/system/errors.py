@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
-from .language import later, listed, named, sentences, tr, translated
+from .language import Words, later, listed, named, sentences, tr, translated
 
 
 class CourseError(Exception):
@@ -20,7 +20,7 @@ class InputError(CourseError, ValueError):
 class BuildError(CourseError):
     """The compiler rejected the source."""
 
-    def __init__(self, message: str, line: int | None = None, log: str = "") -> None:
+    def __init__(self, message: Words, line: int | None = None, log: str = "") -> None:
         super().__init__(message)
         self.line = line
         self.log = log  # All that the compiler said.

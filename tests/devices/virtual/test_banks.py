@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bytes_in_flight.devices.execution import NO_ARRAY, Space, Touch, WarpAccess
+from bytes_in_flight.devices.execution import NO_ARRAY, AccessKind, Space, WarpAccess
 from bytes_in_flight.devices.virtual import banks
 from bytes_in_flight.speed.estimate import requests
 
@@ -12,7 +12,7 @@ LANES = np.arange(32)
 
 def passes(elements, width, active):
     offsets = {int(lane): int(elements[lane]) * width for lane in LANES[active]}
-    drawn = WarpAccess(0, 0, 0, 0, None, 0, Touch.LOAD, Space.SHARED, NO_ARRAY, width, 4, offsets)
+    drawn = WarpAccess(0, 0, 0, 0, None, 0, AccessKind.LOAD, Space.SHARED, NO_ARRAY, width, 4, offsets)
     counted = requests._wavefronts(elements[None] * width, active[None], width)[:, 0].tolist()
     assert [len(banks.wavefronts(drawn)), banks.fewest_wavefronts(drawn)] == counted
     return counted[0]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...system.errors import BuildError, unknown
-from ...system.language import Message, Phrase, later, listed, tr
+from ...system.language import Listed, Message, Phrase, later
 from . import bodies, templates
 from .declarations import Declaration, Declarations
 from .lexer import words_of
@@ -103,7 +103,7 @@ def _fit_overloads(overloads: Sequence[Declaration], declarations: Declarations,
         return _best_overload(fits)
     stream = "" if overloads[0].is_kernel else ", cudaStream_t stream"
     raise BuildError(
-        tr(
+        Message(
             "{name} does not fit {op} in {dtype}. {reason} These parameters would fit, under any names: {signature}.",
             name=overloads[0].name,
             op=request.op.name,
@@ -151,11 +151,11 @@ def _fit_launchers(launchers: Sequence[Declaration], declarations: Declarations,
     names = list(dict.fromkeys(fit.declaration.full_name for fit in fits))
     if len(names) > 1:
         raise Ambiguous(
-            tr(
+            Message(
                 "There are {count} functions here that could launch {op} ({functions}). Choose one with --kernel NAME.",
                 count=len(names),
                 op=request.op.name,
-                functions=listed(names),
+                functions=Listed(*names),
             )
         )
     return _best_overload(fits)
@@ -216,19 +216,19 @@ def choose(declarations: Declarations, request: Request) -> Entry:
     if found := _fit_launchers(launchers, declarations, request):
         return found
     if not candidates:
-        raise BuildError(tr("There is no __global__ function here. Begin the kernel with `__global__ void`."))
+        raise BuildError(Message("There is no __global__ function here. Begin the kernel with `__global__ void`."))
     if len(_names(candidates)) > 1:
         # Only a `launch` can run several kernels. If there is one, the error below says why it does not fit.
         candidates = [one for one in launchers if one.name == LAUNCH]
         if not candidates or request.block_is_chosen:
             kernels = _names(_candidates(declarations, ""))
             raise Ambiguous(
-                tr(
+                Message(
                     "There are {count} __global__ functions here ({kernels}). "
                     "Choose one with --kernel NAME, or define void launch{parameters}, cudaStream_t stream) to "
                     "launch several.",
                     count=len(kernels),
-                    kernels=listed(kernels),
+                    kernels=Listed(*kernels),
                     parameters=request.signature[:-1],
                 )
             )

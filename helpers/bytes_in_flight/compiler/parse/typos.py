@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from ...system.errors import BuildError
-from ...system.language import sentences, tr
+from ...system.language import Lines, Message, Sentences, Words
 from . import lexer
 from .brackets import CLOSERS, PARTNERS
 from .source import Source
@@ -30,14 +30,14 @@ def _tokens(source: Source) -> Iterator[lexer.Token]:
     return lexer.tokens("\n".join(source.lines))
 
 
-def _odd_character(source: Source) -> tuple[int, str] | None:
+def _odd_character(source: Source) -> tuple[int, Words] | None:
     """Find punctuation from a word processor or a Chinese keyboard. C++ allows other alphabets in names and strings."""
     for line, text in enumerate(source.lines, 1):
         for character in lexer.without_strings(text):
             meant = _LOOK_ALIKES.get(character) or unicodedata.normalize("NFKC", character)
             if character.isascii() or (character.isalnum() and not meant.isascii()):
                 continue
-            cause = tr(
+            cause = Message(
                 "line {line} has {character} ({name}, U+{code:04X}), which C++ does not know.",
                 line=line,
                 character=character,
@@ -45,36 +45,38 @@ def _odd_character(source: Source) -> tuple[int, str] | None:
                 code=ord(character),
             )
             if meant.isspace():
-                return line, sentences(cause, tr("Type a plain space."))
-            return line, sentences(cause, tr("Type {meant}.", meant=meant) if meant.isascii() else tr("Delete it."))
+                return line, Sentences(cause, Message("Type a plain space."))
+            return line, Sentences(
+                cause, Message("Type {meant}.", meant=meant) if meant.isascii() else Message("Delete it.")
+            )
     return None
 
 
-def _python_or_markdown(source: Source) -> tuple[int, str] | None:
+def _python_or_markdown(source: Source) -> tuple[int, Words] | None:
     for token, line in _tokens(source):
         if token == "`":
-            return line, tr("line {line} has a `, as Markdown puts round code. Delete it.", line=line)
+            return line, Message("line {line} has a `, as Markdown puts round code. Delete it.", line=line)
         if not token.startswith("#"):
             continue
         text = source.lines[line - 1]
         if text.strip() != "#" and lexer.directive(text).name not in _DIRECTIVES:
-            return line, tr(
+            return line, Message(
                 "line {line} has a #, which begins a comment in Python but not in C++. Begin a comment with //.",
                 line=line,
             )
     return None
 
 
-def _closes_nothing(bracket: str, line: int) -> tuple[int, str]:
-    return line, tr(
+def _closes_nothing(bracket: str, line: int) -> tuple[int, Words]:
+    return line, Message(
         "line {line} has a {bracket} that closes nothing. Delete it, or add the one that should open it.",
         line=line,
         bracket=bracket,
     )
 
 
-def _never_closed(bracket: str, line: int) -> tuple[int, str]:
-    return line, tr(
+def _never_closed(bracket: str, line: int) -> tuple[int, Words]:
+    return line, Message(
         "line {line} opens a {bracket} that is never closed. Add the missing {partner}.",
         line=line,
         bracket=bracket,
@@ -87,7 +89,7 @@ def _has_dead_branches(source: Source) -> bool:
     return any(name.startswith("el") or (name == "if" and argument.startswith("0")) for name, argument in directives)
 
 
-def _unmatched_bracket(source: Source) -> tuple[int, str] | None:
+def _unmatched_bracket(source: Source) -> tuple[int, Words] | None:
     if _has_dead_branches(source):  # Each branch of an #if may open its own brace.
         return None
     indents = [len(text) - len(text.lstrip()) for text in (line.expandtabs(4) for line in source.lines)]
@@ -115,5 +117,5 @@ def find(source: Source) -> BuildError | None:
     if not found:
         return None
     line, text = found
-    heading = tr("{label} does not compile.", label=source.label)
-    return BuildError(f"{heading}\n{text}{source.quoted(line)}", line)
+    heading = Message("{label} does not compile.", label=source.label)
+    return BuildError(Lines(heading, text, source.quoted(line).lstrip("\n")), line)

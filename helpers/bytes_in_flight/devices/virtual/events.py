@@ -11,7 +11,7 @@ from ...catalog.registry import WARP
 from ...compiler.compiled import Compiled
 from ...compiler.ptx import plain_name
 from ...system.language import Message
-from ..execution import NO_ARRAY, Action, ArrayId, Incident, Kind, Place, Space, Storage, Thread, Touch, WarpAccess
+from ..execution import NO_ARRAY, AccessKind, Action, ArrayId, Incident, Kind, Place, Space, Storage, Thread, WarpAccess
 from .decoding import linker
 from .decoding.emitter import aligned
 from .layout import LOCAL_WINDOW, SHARED_SPACING, SHARED_WINDOW, shared_base
@@ -43,7 +43,7 @@ class Translator:
         return Action(
             Thread(self.launch, self.first_block + block, number),
             self.compiled.line_of(site),
-            Touch(touch),
+            AccessKind(touch),
             site,
             where=next(iter(self.compiled.lines_of(site)), None),
             qualifiers=frozenset(self._opcode(site)),
@@ -120,7 +120,7 @@ class Translator:
             interval,
             self.compiled.line_of(site),
             site,
-            Touch(touch),
+            AccessKind(touch),
             place.space,
             place.array,
             width,

@@ -2,7 +2,7 @@
 
 import enum
 
-from ..execution import Execution, Incident, Kind, Touch
+from ..execution import AccessKind, Execution, Incident, Kind
 
 
 class Distance(enum.IntEnum):
@@ -25,7 +25,7 @@ def early_returns(execution: Execution) -> list[Incident]:
 
 def _importance(race: Incident) -> tuple[int, bool]:
     """Sorts the races between the furthest threads first, and among those, a race between two writes."""
-    return -distance(race), any(action and action.touch == Touch.LOAD for action in (race.action, race.other))
+    return -distance(race), any(action and action.touch == AccessKind.LOAD for action in (race.action, race.other))
 
 
 def faulty(execution: Execution) -> list[Incident]:

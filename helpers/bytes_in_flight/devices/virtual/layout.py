@@ -4,8 +4,6 @@ import enum
 
 import numpy as np
 
-from ..execution import Touch as Touch
-
 
 def _record(fields: str, **special: object) -> np.dtype:
     """Every field is 64 bits wide, unless `special` gives it a shape or a type."""

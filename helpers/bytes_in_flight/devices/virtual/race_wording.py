@@ -1,19 +1,19 @@
 """Describe a race between two threads, and choose the advice that fits it."""
 
 from ...system.language import Message, Sentences, Words, later
-from ..execution import Action, FenceScope, Incident, Space, Storage, Touch
+from ..execution import AccessKind, Action, FenceScope, Incident, Space, Storage
 from .incidents import Distance, distance
 from .phrases import at, elements
 
 _FIRST = {
-    Touch.LOAD: later("{thread} reads {target} on {where}"),
-    Touch.STORE: later("{thread} writes {target} on {where}"),
-    Touch.ATOMIC: later("{thread} updates {target} on {where}"),
+    AccessKind.LOAD: later("{thread} reads {target} on {where}"),
+    AccessKind.STORE: later("{thread} writes {target} on {where}"),
+    AccessKind.ATOMIC: later("{thread} updates {target} on {where}"),
 }
 _SECOND = {
-    Touch.LOAD: later("{thread} reads it on {where}"),
-    Touch.STORE: later("{thread} writes it on {where}"),
-    Touch.ATOMIC: later("{thread} updates it on {where}"),
+    AccessKind.LOAD: later("{thread} reads it on {where}"),
+    AccessKind.STORE: later("{thread} writes it on {where}"),
+    AccessKind.ATOMIC: later("{thread} updates it on {where}"),
 }
 _LOCAL_STATIC = "_ZZ"  # How C++ begins the symbol of a static variable that is declared inside a function.
 
@@ -25,7 +25,7 @@ def _line_number(action: Action) -> int:
 def in_program_order(race: Incident) -> tuple[Action, Action]:
     """The two sides of a race, the earlier line first. Which of them happened to run first here means nothing."""
     assert race.other is not None
-    first, second = sorted((race.other, race.action), key=lambda one: (_line_number(one), one.touch == Touch.LOAD))
+    first, second = sorted((race.other, race.action), key=lambda one: (_line_number(one), one.touch == AccessKind.LOAD))
     return first, second
 
 
@@ -52,7 +52,7 @@ def _between_blocks(race: Incident, is_volatile: bool) -> Message:
 
 def _within_a_block(race: Incident, first: Action, second: Action) -> Message:
     on_one_line = first.where == second.where
-    if on_one_line and Touch.LOAD not in (first.touch, second.touch):
+    if on_one_line and AccessKind.LOAD not in (first.touch, second.touch):
         return Message("Give each thread its own element, or let one thread alone write it.")
     position = Message(
         "between each step and the next" if on_one_line else "between {first} and {second}",
@@ -75,7 +75,7 @@ def _advice(race: Incident, first: Action, second: Action) -> Message:
     if is_between_blocks and "cta" in qualifiers:
         return Message("An atomic of block scope is atomic only within its block. Use atomicAdd, not atomicAdd_block.")
     # In a shared array, a load that races with another thread's sum is more likely a tree that lacks a barrier.
-    both_write = Touch.LOAD not in (first.touch, second.touch)
+    both_write = AccessKind.LOAD not in (first.touch, second.touch)
     loses_updates = race.accumulates and (both_write or place.space == Space.GLOBAL or place.size == place.element)
     tries_to_order_blocks = is_between_blocks and (race.fences or is_volatile)
     if loses_updates and not tries_to_order_blocks:

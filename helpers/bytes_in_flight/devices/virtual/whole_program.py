@@ -13,7 +13,6 @@ from typing import Any
 from ...catalog.document import Document, Shown, Tone
 from ...catalog.fault import Fault
 from ...compiler.compiled import Compiled
-from ...compiler.diagnostics import MissingLibrary
 from ...compiler.parse import declarations, typos
 from ...compiler.parse.source import Source
 from ...compiler.ptx import Unreadable
@@ -146,8 +145,6 @@ def run(
     try:
         compiled, linked = _compiled(sources, per_thread_streams)
         device = Device(compiled)
-    except MissingLibrary as error:
-        return Ending(None, (Fault("unsupported", error.args[0]),))
     except (BuildError, Unreadable) as error:
         fault = findings.of_build(error)  # An error gives a line's number but not its file, so it must be the only one.
         return Ending(None, (fault if len(sources) == 1 else dataclasses.replace(fault, lines=()),))

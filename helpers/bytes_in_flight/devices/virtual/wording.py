@@ -7,16 +7,16 @@ from ...catalog.fault import Fault
 from ...compiler.compiled import Compiled
 from ...compiler.ptx import Unreadable
 from ...system.language import Message, Words, later
-from ..execution import Incident, Kind, Place, Space, Storage, Touch
+from ..execution import AccessKind, Incident, Kind, Place, Space, Storage
 from . import race_wording
 from .layout import GLOBAL_WINDOW
 from .phrases import at, elements, quoted
 
 Explanation = tuple[Words, Words]  # The cause and the advice.
 _ACCESSES = {
-    Touch.LOAD: later("{where} reads {target}"),
-    Touch.STORE: later("{where} writes {target}"),
-    Touch.ATOMIC: later("{where} updates {target}"),
+    AccessKind.LOAD: later("{where} reads {target}"),
+    AccessKind.STORE: later("{where} writes {target}"),
+    AccessKind.ATOMIC: later("{where} updates {target}"),
 }
 _FAR = 2**30  # Elements. An index this far out has wrapped round.
 _NOT_THE_KERNELS_FAULT = later("That says nothing against the kernel, but only a GPU can run it.")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...catalog.registry import SECTOR_BYTES
-from ...devices.virtual.layout import Touch
+from ...devices.execution import AccessKind
 from .requests import LINE_BYTES, Requests, first_of_each, merged
 
 _MOST_TOUCHES = 400_000
@@ -119,7 +119,7 @@ def misses(requests: Requests, seen: Reuse, sizes: np.ndarray, shares: CacheShar
     With `waited_for`, it counts every miss that a warp waits for, even one that another warp has just caused.
     """
     weight = seen.weight * (1 - seen.follows) if waited_for else seen.weight
-    sites, is_load = requests.site.max(initial=0) + 1, requests.touch == Touch.LOAD
+    sites, is_load = requests.site.max(initial=0) + 1, requests.touch == AccessKind.LOAD
     total = np.bincount(seen.site, weight, sites)
 
     def by_site(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ...devices.virtual.layout import Touch
+from ...devices.execution import AccessKind
 from .observing import Observed
 from .timing import LaunchEstimate
 
@@ -38,10 +38,10 @@ class Costs:
 def _by_site(seen: Observed) -> dict[str, np.ndarray]:
     r = seen.requests
     is_copy = np.isin(r.site, [site for site, opcode in seen.instructions if opcode.startswith("LDGSTS")])
-    columns = {"bank_conflicts": r.is_shared * (r.touch != Touch.ATOMIC) * (r.wavefronts - r.fewest_wavefronts)}
-    columns |= {"atomics": ~r.is_shared * (r.touch == Touch.ATOMIC)}
-    columns |= {"shared_atomics": r.is_shared * (r.touch == Touch.ATOMIC)}
-    for name, touch in (("load", Touch.LOAD), ("store", Touch.STORE)):
+    columns = {"bank_conflicts": r.is_shared * (r.touch != AccessKind.ATOMIC) * (r.wavefronts - r.fewest_wavefronts)}
+    columns |= {"atomics": ~r.is_shared * (r.touch == AccessKind.ATOMIC)}
+    columns |= {"shared_atomics": r.is_shared * (r.touch == AccessKind.ATOMIC)}
+    for name, touch in (("load", AccessKind.LOAD), ("store", AccessKind.STORE)):
         is_global = ~r.is_shared & (r.touch == touch)
         columns |= {f"{name}_requests": is_global, f"{name}_sectors": is_global * r.sectors}
         columns |= {f"{name}_bytes_used": is_global * r.used}

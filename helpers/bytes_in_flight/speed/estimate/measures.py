@@ -9,7 +9,7 @@ import numpy as np
 
 from ...catalog.cards import Card
 from ...catalog.registry import SECTOR_BYTES, WARP, Shape
-from ...devices.virtual.layout import Touch
+from ...devices.execution import AccessKind
 from ...system.language import Message, Words, later
 from .estimator import Estimator
 from .hardware import DOUBLE_ARITHMETIC
@@ -33,7 +33,7 @@ class Counter:
         self._elements = math.prod(op.sizes_for(shape).values())
         self._least_bytes = op.bytes_moved(estimator.recipe.dtype, shape)
 
-    def _summed(self, column: Column, touch: Touch | None = None, shared: bool = False) -> tuple[float, Words]:
+    def _summed(self, column: Column, touch: AccessKind | None = None, shared: bool = False) -> tuple[float, Words]:
         """The total over large arrays, or over shared memory, and the line that has most of it."""
         by_line: dict[int | None, float] = {None: 0.0}
         for seen in self.estimate.observation.launches:
@@ -46,7 +46,7 @@ class Counter:
         worst = max(by_line, key=by_line.__getitem__)
         return sum(by_line.values()), Message("line {line}", line=worst) if worst else Message("the kernel")
 
-    def _share(self, good: Column, whole: Column, causes: dict[Touch, str]) -> Count:
+    def _share(self, good: Column, whole: Column, causes: dict[AccessKind, str]) -> Count:
         """The share that is good, of the loads or of the stores, whichever is lower."""
         counts = [Count(1)]
         for touch, cause in causes.items():
@@ -57,20 +57,20 @@ class Counter:
 
     def sector_use(self) -> Count:
         causes = {
-            Touch.LOAD: later("In the loads of {where}, neighbouring threads do not touch neighbouring bytes."),
-            Touch.STORE: later("In the stores of {where}, neighbouring threads do not touch neighbouring bytes."),
+            AccessKind.LOAD: later("In the loads of {where}, neighbouring threads do not touch neighbouring bytes."),
+            AccessKind.STORE: later("In the stores of {where}, neighbouring threads do not touch neighbouring bytes."),
         }
         return self._share(lambda r: r.used, lambda r: r.sectors * SECTOR_BYTES, causes)
 
     def wide_share(self) -> Count:
         causes = {
-            Touch.LOAD: later("The loads of {where} are narrow."),
-            Touch.STORE: later("The stores of {where} are narrow."),
+            AccessKind.LOAD: later("The loads of {where} are narrow."),
+            AccessKind.STORE: later("The stores of {where} are narrow."),
         }
         return self._share(lambda r: r.used * (r.width >= 16), lambda r: r.used, causes)
 
     def traffic(self) -> Count:
-        loaded, moved = (self._summed(lambda r: r.used, touch)[0] for touch in (Touch.LOAD, None))
+        loaded, moved = (self._summed(lambda r: r.used, touch)[0] for touch in (AccessKind.LOAD, None))
         copied = sum(map(sum, self.estimate.observation.copies))
         cause = Message(
             "It loads {loaded:,.0f} MB and stores {stored:,.0f}.",
@@ -91,7 +91,7 @@ class Counter:
         atomics = {"global": 0.0, "shared": 0.0}
         for seen in self.estimate.observation.launches:
             r = seen.requests
-            lanes = r.weight * (r.touch == Touch.ATOMIC) * r.alike * r.used / r.width
+            lanes = r.weight * (r.touch == AccessKind.ATOMIC) * r.alike * r.used / r.width
             atomics["global"] += float(lanes @ ~r.is_shared)
             atomics["shared"] += float(lanes @ r.is_shared)
         cause = Message(

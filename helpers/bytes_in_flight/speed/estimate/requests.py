@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...catalog.registry import SECTOR_BYTES, WARP
+from ...devices.execution import AccessKind
 from ...devices.virtual.banks import BANK_BYTES, BANKS, lanes_at_once
-from ...devices.virtual.layout import GLOBAL_SPACING, GLOBAL_WINDOW, SHARED_WINDOW, Touch
+from ...devices.virtual.layout import GLOBAL_SPACING, GLOBAL_WINDOW, SHARED_WINDOW
 from .sampling import BlockSample
 from .sass import KernelSass
 
@@ -92,7 +93,7 @@ def of(sample: BlockSample, code: KernelSass) -> tuple[Requests, np.ndarray]:
     is_shared = first >> 56 == SHARED_WINDOW >> 56
     kept = (widest[log["site"]] > 0) & (is_shared | ((array > 0) & (array < len(sample.sizes))))
     log, active, first, array, is_shared = (column[kept] for column in (log, active, first, array, is_shared))
-    width = np.where(log["touch"] == Touch.ATOMIC, log["width"], np.maximum(widest[log["site"]], log["width"]))
+    width = np.where(log["touch"] == AccessKind.ATOMIC, log["width"], np.maximum(widest[log["site"]], log["width"]))
     address = np.where(active, log["address"], first[:, None]) & -width[:, None]
     # Most requests repeat a few patterns, whose costs are worked out once.
     mixers = np.random.default_rng(0).integers(2**62, size=WARP + 2)

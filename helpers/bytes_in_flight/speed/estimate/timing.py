@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...catalog.registry import SECTOR_BYTES, WARP
-from ...devices.virtual.layout import Touch
+from ...devices.execution import AccessKind
 from ..bottlenecks import Bottleneck
 from . import caches, occupancy, schedule
 from .hardware import Hardware
@@ -67,13 +67,13 @@ def _l1_cycles(seen: Observed, past_l1: np.ndarray, hardware: Hardware) -> np.nd
     loading = np.maximum(cycles, past_l1 * r.lines * hardware.fitted.l1_fill_cycles)
     storing = np.maximum(r.lines * probe["sm_write_lone_sector_cycles"], r.sectors * probe["sm_write_line_cycles"] / 4)
     storing = np.maximum(cycles, storing * past_l1)
-    cycles = np.where(r.is_shared, r.wavefronts, np.where(r.touch == Touch.LOAD, loading, storing))
+    cycles = np.where(r.is_shared, r.wavefronts, np.where(r.touch == AccessKind.LOAD, loading, storing))
     retrying = [site for site, opcode in seen.instructions if opcode.startswith("ATOMS.CAS")]
     rivals = (
         max(1, hardware.fitted.atomic_retry * seen.launch.threads / WARP) * probe["shared_atomic_on_32_cycles"] / 32
     )
     turns = r.alike * np.where(np.isin(r.site, retrying), rivals, 1)
-    return np.where(r.is_shared & (r.touch == Touch.ATOMIC), cycles * turns, cycles)
+    return np.where(r.is_shared & (r.touch == AccessKind.ATOMIC), cycles * turns, cycles)
 
 
 def _delays(seen: Observed, missed: caches.Misses, busy: np.ndarray, hardware: Hardware) -> schedule.Delays:
@@ -82,7 +82,7 @@ def _delays(seen: Observed, missed: caches.Misses, busy: np.ndarray, hardware: H
     past_l1, past_l2 = (1 - np.clip(1 - share, 0, 1) ** hardware.fitted.slowest_of for share in (missed.l1, missed.l2))
     beyond_l2 = (hardware.dram_cycles * hardware.fitted.slowest_load - probe["l2_cycles"]) * past_l2
     cycles = probe["l1_cycles"] + (probe["l2_cycles"] - probe["l1_cycles"]) * past_l1 + beyond_l2
-    cycles = np.where(r.touch == Touch.LOAD, cycles, probe["atomic_cycles"] * (r.touch == Touch.ATOMIC))
+    cycles = np.where(r.touch == AccessKind.LOAD, cycles, probe["atomic_cycles"] * (r.touch == AccessKind.ATOMIC))
     cycles = np.where(r.is_shared, probe["shared_cycles"], cycles)
     total = np.bincount(r.site, r.weight)
 
@@ -94,14 +94,14 @@ def _delays(seen: Observed, missed: caches.Misses, busy: np.ndarray, hardware: H
     by_name = {"": probe["special_cycles"], "SHFL": probe["shuffle_cycles"], "LDL": probe["l1_cycles"]}
     by_name |= dict.fromkeys(("S2R", "S2UR", "LDC"), probe["shared_cycles"])
     by_name["BAR"] = float(np.interp(seen.launch.threads, sizes, [probe[f"barrier_of_{n}_cycles"] for n in sizes]))
-    everywhere, is_far = np.ones(len(cycles), bool), ~r.is_shared & (r.touch == Touch.LOAD)
+    everywhere, is_far = np.ones(len(cycles), bool), ~r.is_shared & (r.touch == AccessKind.LOAD)
     far = by_site(r.sectors * missed.l1 * SECTOR_BYTES, is_far)
     return schedule.Delays(by_site(cycles, everywhere), by_site(busy, everywhere), by_name, far)
 
 
 def _hot_atomics_us(r: Requests, sizes: np.ndarray, hardware: Hardware) -> float:
     """Atomics on one line take turns. Each array's are taken to be spread evenly over its lines."""
-    chosen = (r.touch == Touch.ATOMIC) & ~r.is_shared
+    chosen = (r.touch == AccessKind.ATOMIC) & ~r.is_shared
     each = np.where(
         r.used > r.width, hardware.serial_us("atomic_on_one_line"), hardware.serial_us("atomic_on_one_address")
     )
@@ -114,12 +114,14 @@ def _l2_us(r: Requests, missed: caches.Misses, hardware: Hardware) -> float:
         weight = r.weight * chosen * ~r.is_shared
         return float(weight @ r.lines), float(weight @ r.sectors)
 
-    is_store, is_whole = (r.touch == Touch.STORE) * missed.l1, r.used == r.sectors * SECTOR_BYTES
-    reading = hardware.l2_us(*totals((r.touch == Touch.LOAD) * missed.l1), "l2_read_lone_sector_ps", "l2_read_line_ps")
+    is_store, is_whole = (r.touch == AccessKind.STORE) * missed.l1, r.used == r.sectors * SECTOR_BYTES
+    reading = hardware.l2_us(
+        *totals((r.touch == AccessKind.LOAD) * missed.l1), "l2_read_lone_sector_ps", "l2_read_line_ps"
+    )
     lone = "l2_write_lone_part_sector_ps"
     writing = hardware.l2_us(*totals(is_store * is_whole), lone, "l2_write_line_ps")
     writing += hardware.l2_us(*totals(is_store * ~is_whole), lone, "l2_write_4_part_sectors_ps")
-    return norm([reading, writing + hardware.l2_atomics_us(totals(r.touch == Touch.ATOMIC)[0])], _L2_OVERLAP)
+    return norm([reading, writing + hardware.l2_atomics_us(totals(r.touch == AccessKind.ATOMIC)[0])], _L2_OVERLAP)
 
 
 def _arithmetic_cycles(seen: Observed, hardware: Hardware) -> dict[str, float]:
@@ -145,7 +147,7 @@ def _misses(seen: Observed, held: Occupancy, hardware: Hardware, cold: float) ->
 
 def _dram(r: Requests, missed: caches.Misses, hardware: Hardware) -> tuple[float, float, float]:
     """The bytes read and written, and the time. A sector that comes alone, or is written in part, costs more."""
-    sectors, is_load = r.weight * r.sectors * ~r.is_shared, r.touch == Touch.LOAD
+    sectors, is_load = r.weight * r.sectors * ~r.is_shared, r.touch == AccessKind.LOAD
     read, written = (float(sectors @ (missed.l2 * kind)) * SECTOR_BYTES for kind in (is_load, ~is_load))
     lone_reads = float(sectors @ (missed.evicted * is_load * (r.sectors < 2 * r.lines)))
     part_writes = float(sectors @ (missed.evicted * ~is_load * (r.used < r.sectors * SECTOR_BYTES)))
