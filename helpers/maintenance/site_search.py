@@ -20,6 +20,8 @@ def _entry(section: Tag) -> dict[str, str]:
     # Hints and solutions are left out, or a result's excerpt would give them away.
     for tag in section.select("section, details, style, .headerlink"):
         tag.extract()
+    for block in section.select("div, p, th, td"):  # Or the words of neighbouring blocks would run together.
+        block.append(" ")
     heading = _text(tag.extract() for tag in section.select("h1, h2, h3, h4, h5, h6"))
     bold = "\n".join(_text([tag]) for tag in section.select("strong"))
     return {"id": str(section["id"]), "heading": heading, "bold": bold, "text": _text([section])}
