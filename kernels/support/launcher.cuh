@@ -84,13 +84,17 @@ inline int bif_fit(const void* kernel, const Call& call) {
 
 }  // namespace bif_support
 
-#define BIF_EXPORT_KERNEL(bif_kernel)                                              \
-  extern "C" int bif_launch(const bif_support::Call* bif_c) {                      \
-    return bif_support::bif_start(bif_kernel, *bif_c);                             \
-  }                                                                                \
-  extern "C" int bif_resident_blocks(const bif_support::Call* bif_c) {             \
+// These macros are expanded after the author's source. Every name in them begins with bif_, so
+// that no macro of the author's can change it.
+using bif_record = bif_support::Call;
+
+#define BIF_EXPORT_KERNEL(bif_kernel)                                               \
+  extern "C" int bif_launch(const bif_record* bif_c) {                              \
+    return bif_support::bif_start(bif_kernel, *bif_c);                              \
+  }                                                                                 \
+  extern "C" int bif_resident_blocks(const bif_record* bif_c) {                     \
     return bif_support::bif_fit(reinterpret_cast<const void*>(bif_kernel), *bif_c); \
   }
 
 #define BIF_EXPORT_HOST(bif_host) \
-  extern "C" int bif_launch(const bif_support::Call* bif_c) { return bif_support::bif_call(bif_host, *bif_c); }
+  extern "C" int bif_launch(const bif_record* bif_c) { return bif_support::bif_call(bif_host, *bif_c); }

@@ -71,3 +71,8 @@ def test_a_build_through_load_inline_serves_the_check_on_both_devices(runs, monk
 def test_the_unoptimized_build_is_matched_to_a_kernel_in_an_unnamed_namespace():
     early_load = KERNEL.replace("if (i < n) y[i] = x[i];", "float value = x[i]; if (i < n) y[i] = value;")
     assert kinds(checked(unseen(f"namespace {{\n{early_load}\n}}{LAUNCH}"))) == ["out_of_bounds"]
+
+
+@pytest.mark.parametrize("source", [KERNEL, KERNEL + LAUNCH], ids=["bare", "launch"])
+def test_an_authors_macros_do_not_reach_the_launcher(source):
+    assert kinds(checked(unseen(f"#define Call 1\n#define Value 2\n#define P 4\n{source}"))) == []
