@@ -72,12 +72,6 @@ class Source:
         """The lines of the text, without comments."""
         return without_comments(files.tidy(self.text)).split("\n")
 
-    def quoted(self, *numbers: int | None) -> str:
-        """These lines with their numbers, indented to follow a message."""
-        known = sorted({number for number in numbers if number and number <= len(self.lines)})
-        prefix = f"{self.name}:" if self.is_part else ""
-        return "".join(f"\n    {prefix}{number} | {self.lines[number - 1].strip()[:160]}" for number in known)
-
     def flattened(self) -> str:
         """One text with the author's headers in place, and #line marks that keep the author's numbers.
 

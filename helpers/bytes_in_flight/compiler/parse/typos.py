@@ -3,11 +3,12 @@
 import unicodedata
 from collections.abc import Iterator
 
+from ...catalog.fault import QuotedLine
 from ...system.errors import BuildError
 from ...system.language import Lines, Message, Sentences, Words
 from . import lexer
 from .brackets import CLOSERS, PARTNERS
-from .source import Source
+from .source import Line, Source
 
 _DIRECTIVES = {"include", "define", "undef", "pragma", "error", "warning", "line"}
 _DIRECTIVES |= {"if", "ifdef", "ifndef", "elif", "elifdef", "elifndef", "else", "endif"}
@@ -118,4 +119,5 @@ def find(source: Source) -> BuildError | None:
         return None
     line, text = found
     heading = Message("{label} does not compile.", label=source.label)
-    return BuildError(Lines(heading, text, source.quoted(line).lstrip("\n")), line)
+    quote = QuotedLine(line, source.name if source.is_part else None, Line(source, line).text)
+    return BuildError(Lines(heading, text, quote), line)
