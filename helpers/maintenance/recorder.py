@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -78,30 +78,21 @@ class Recorder(backend.Live):
             return self._known(request, kernels, function) or super().run(request, measure, kernels, function)
 
 
-def _pause_during(module: Any, name: str, turns: GpuTurns) -> None:
-    """Give up the GPU for each call of this function of a module."""
-    function: Callable[..., Any] = getattr(module, name)
+def _pause_while_ninja_builds(turns: GpuTurns) -> None:
+    run_ninja = torch_builder._run_ninja
 
-    @functools.wraps(function)
     def paused(*arguments: Any, **options: Any) -> Any:
         with turns.pause():
-            return function(*arguments, **options)
+            return run_ninja(*arguments, **options)
 
-    setattr(module, name, paused)
-
-
-def _pause_while_triton_compiles(triton: Any, turns: GpuTurns) -> None:
-    """Inductor's autotuning compiles many kernels in a function's first run, after Dynamo has finished."""
-    for module in (triton, triton.compiler):
-        _pause_during(module, "compile", turns)
+    torch_builder._run_ninja = paused
 
 
 def install(lock: str, reuses_runs: bool, reuses_facts: bool) -> None:
     """Make `bif.setup()` choose a Recorder in this process, or raise if it would choose a replay."""
     turns = GpuTurns(Path(lock), sharing.leave_the_gpu)
-    _pause_during(torch_builder, "_run_ninja", turns)
-    when_imported("torch._dynamo.convert_frame", lambda module: _pause_during(module, "_compile", turns))
-    when_imported("triton", lambda module: _pause_while_triton_compiles(module, turns))
+    _pause_while_ninja_builds(turns)
+    sharing.pause_while_compiling(turns.pause)
     when_imported("torch._inductor.runtime.benchmarking", sharing.autotune_with_our_timer)
     choose = backend.choose
 

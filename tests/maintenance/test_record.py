@@ -40,11 +40,16 @@ COMPILING = """
 def compiles(lock):
     seen = {"before": is_locked(lock)}
 
-    def compiler(graph, inputs):
-        seen["compiling"] = is_locked(lock)
-        return graph
+    from torch._dynamo.backends.common import aot_autograd
 
-    torch.compile(lambda x: x + 1, backend=compiler)(torch.ones(1))
+    def compiler(name):
+        return lambda graph, inputs: seen.update({name: is_locked(lock)}) or graph
+
+    torch._dynamo.reset()
+    both = aot_autograd(fw_compiler=compiler("compiling"), bw_compiler=compiler("backward"))
+    y = torch.compile(lambda x: x.sin(), backend=both)(torch.ones(1, requires_grad=True))
+    seen["between"] = is_locked(lock)
+    y.backward()
     import triton
 
     def make_backend(target):
@@ -124,7 +129,8 @@ def test_lessons_run_side_by_side_and_a_failed_cell_is_named(tmp_path, monkeypat
     printed = capsys.readouterr().out
     assert "0 failed" in printed and "cell 1 (1 / 0): ZeroDivisionError" in printed, printed
     ((_, run),) = journal.entries(path)
-    assert run.rows == [{"before": True, "compiling": False, "in Triton": False, "after": True}]
+    held, given_up = ("before", "between", "after"), ("compiling", "backward", "in Triton")
+    assert run.rows == [dict.fromkeys(held, True) | dict.fromkeys(given_up, False)]
 
 
 def test_a_replayed_result_is_a_failure_only_in_a_cell_that_ran():

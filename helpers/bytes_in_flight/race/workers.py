@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import multiprocessing
 import os
 import queue
@@ -50,21 +51,12 @@ def _paused(locks: Sequence[GpuTurns]) -> Iterator[None]:
 @functools.cache
 def _set_up(paths: tuple[Path, ...]) -> list[GpuTurns]:
     """Make this process give the GPU up whenever torch.compile or Triton compiles. Their autotuning keeps it."""
-    import torch._inductor.compile_fx
-    import triton
+    for slow_to_import in ("torch._inductor.compile_fx", "triton"):  # Now, and not in a turn.
+        importlib.import_module(slow_to_import)
     from torch._inductor.runtime import benchmarking
 
-    locks, handler = [GpuTurns(path, sharing.leave_the_gpu) for path in paths], torch._dynamo.callback_handler
-    # Dynamo's own callbacks mark each compile, forward or backward, but torch._dynamo.reset() would remove ours.
-    around_a_compile = handler.install_callbacks
-
-    @contextlib.contextmanager
-    def paused_compile(*arguments: Any) -> Iterator[None]:
-        with _paused(locks), around_a_compile(*arguments):
-            yield
-
-    handler.install_callbacks = paused_compile  # type: ignore[assignment]
-    triton.compile = triton.compiler.compile = _paused(locks)(triton.compile)
+    locks = [GpuTurns(path, sharing.leave_the_gpu) for path in paths]
+    sharing.pause_while_compiling(functools.partial(_paused, locks))
     sharing.autotune_with_our_timer(benchmarking)
     warnings.simplefilter("ignore", sharing.SharedGpuWarning)  # The other workers have the GPU open.
     with _turn(locks):

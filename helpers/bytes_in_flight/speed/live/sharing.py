@@ -1,10 +1,13 @@
 """Notice and make room for other processes on the GPU. A class often shares one, and their work spoils timings."""
 
+import contextlib
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pynvml
 
+from ...system.importing import when_imported
 from ...system.language import tr
 
 
@@ -57,6 +60,33 @@ def leave_the_gpu() -> None:
     if torch.cuda.is_initialized():
         torch.cuda.synchronize()
         torch.cuda.empty_cache()
+
+
+def pause_while_compiling(pause: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+    """Put each compile of torch.compile's or Triton's in a `pause()` of its own. Their autotuning stays outside."""
+
+    @contextlib.contextmanager
+    def paused() -> Iterator[None]:
+        with pause():
+            yield
+
+    def in_dynamo(dynamo: Any) -> None:
+        # Dynamo's own callbacks mark each compile, forward or backward, but torch._dynamo.reset() would remove ours.
+        around_a_compile = dynamo.callback_handler.install_callbacks
+
+        @contextlib.contextmanager
+        def paused_compile(*arguments: Any) -> Iterator[None]:
+            with paused(), around_a_compile(*arguments):
+                yield
+
+        dynamo.callback_handler.install_callbacks = paused_compile
+
+    def in_triton(triton: Any) -> None:
+        """Inductor's autotuning compiles many kernels in a function's first run, after Dynamo has finished."""
+        triton.compile = triton.compiler.compile = paused()(triton.compile)
+
+    when_imported("torch._dynamo", in_dynamo)
+    when_imported("triton", in_triton)
 
 
 def autotune_with_our_timer(benchmarking: Any) -> None:
