@@ -4,6 +4,7 @@ import pytest
 
 import bytes_in_flight as bif
 from bytes_in_flight.llama import weights
+from bytes_in_flight.report import labels
 from support.llamas import PLAIN_MLP_DOWN
 
 
@@ -40,3 +41,12 @@ def test_a_card_times_the_token_and_each_kernel(on_the_card):
     assert whole.source[0].startswith("Measured") and list(parts.kernel) == list(model.kernels)
     assert 0 < whole.of_peak[0] < 1 and (parts.us > 0).all()
     assert model.using(graph=False).speed().us[0] > 0 and model.generate("Hello", 5).tokens_per_s > 0
+
+
+def test_every_heading_is_explained_in_chinese_and_the_columns_keep_their_names(monkeypatch):
+    monkeypatch.setenv("BIF_LANGUAGE", "zh")
+    model = bif.Llama.random("tiny")
+    tables = [model.traffic(), model.speed(), model.speed(by_kernel=True), model.accuracy("A short text.")]
+    for name in {name for table in tables for name in table.columns} - {"source", "gpu"}:
+        assert labels.of_heading(name).endswith(f"\n{name}"), name
+    assert "搬运的字节数" in repr(tables[0]) and tables[0]["bytes"].sum() > 0
