@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import bytes_in_flight as bif
+from bytes_in_flight.report import colours
 from bytes_in_flight.system.errors import InputError
 
 PAIR = [bif.add_f32, bif.add_f32x4]
@@ -83,13 +84,46 @@ def test_a_legend_of_any_length_fits_and_gives_each_series_its_own_symbol(names)
 
 
 def test_a_name_keeps_its_colour_from_one_figure_to_the_next():
-    def colours(*names):
+    def drawn(*names):
         lines = bif.plot(series(names, (1, 2)), "us", "x", title="Times").figure.axes[0].lines
         return {line.get_label(): line.get_color() for line in lines}
 
-    first, second = colours("by_thread", "by_warp", "by_block"), colours("online", "by_block", "my_f16x8_pack")
-    assert first["by_block"] == second["by_block"] and second["my_f16x8_pack"] == colours("f16x8_pack")["f16x8_pack"]
+    first, second = drawn("by_thread", "by_warp", "by_block"), drawn("online", "by_block", "my_f16x8_pack")
+    assert first["by_block"] == second["by_block"] and second["my_f16x8_pack"] == drawn("f16x8_pack")["f16x8_pack"]
     assert len(set(first.values())) == len(set(second.values())) == 3
+
+
+@pytest.mark.parametrize("names", [("torch.compile", "+ compiler"), ("f32_torch", "eager PyTorch"), ("int4", "int4")])
+def test_a_contender_has_one_colour_whatever_a_lesson_has_drawn_before(names, monkeypatch):
+    found = set()
+    for name, earlier in zip(names, ([], ["a", "b", "c"]), strict=True):
+        monkeypatch.setattr(colours, "_given", {})
+        found.add(colours.colours([*earlier, name])[name])
+    assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    ("y", "values", "lines"),
+    [
+        ("gb_per_s", [20, *range(2700, 3600, 75)], [3080, 3352]),
+        ("speedup", [0.5, 0.9, 0.95, 0.99, 1.0, 1.02, 1.05, 2], [1]),
+        ("error", [-0.5, -0.01, 0, 0.01, 0.5], [0]),
+    ],
+)
+@pytest.mark.parametrize("log", [False, True])
+def test_no_line_crosses_the_value_of_a_bar(y, values, lines, log):
+    rows = pd.DataFrame({"variant": [f"k{at}" for at in range(len(values))], y: values, "spread": 0.02})
+    if y == "gb_per_s":
+        rows = rows.assign(of_ceiling=rows[y] / 3080, of_peak=rows[y] / 3352)
+    figure = bif.plot(rows, y, title="Bars", log=log and y != "error").figure
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    heights = [axes.transData.transform((0, line))[1] for line in lines]
+    assert len(axes.texts) == len(values)
+    for text, bar in zip(axes.texts, axes.patches, strict=False):
+        box, end = text.get_window_extent(), axes.transData.transform((0, bar.get_height()))[1]
+        assert not any(box.y0 <= height <= box.y1 for height in heights), text
+        assert min(abs(box.y0 - end), abs(box.y1 - end)) < 3 * box.height
 
 
 @pytest.mark.compiles

@@ -18,9 +18,14 @@ COLOURS = {
     "f16x8_pack": "#332288",
     "tuned": "#882255",
     "torch": "#888888",
+    "torch.compile": "#117733",
+    "bf16": "#44AA99",
+    "int4": "#999933",
     "cold": "#6699CC",
     "warm": "#CC6677",
 }
+# What some lessons call a contender that has a colour under another name.
+_SAME_AS = {"torch's elu": "torch", "eager PyTorch": "torch", "+ compiler": "torch.compile", "best int4": "int4"}
 _SPARE = ("#44AA99", "#AA4499", "#999933", "#6699CC", "#661100", "#CC6677", "#117733", "#DDCC77", "#000000", "#EE8866")
 _MARKERS = "osD^vP<X>p*hd"
 _HATCHES = ("", "..", "xx", "--", "||", "oo", "++", "\\\\")
@@ -37,7 +42,7 @@ class Look:
 
 def _known_colour(name: str) -> str | None:
     """A course's variant keeps its colour behind a prefix, as in relu_f16x8_pack or f32_torch."""
-    words = name.split("_")
+    words = _SAME_AS.get(name, name).split("_")
     endings = ("_".join(words[start:]) for start in range(len(words)))
     return next((COLOURS[ending] for ending in endings if ending in COLOURS), _given.get(name))
 

@@ -22,7 +22,8 @@ from ..catalog.table import (
 from ..compiler.parse.source import digest
 from ..system.errors import InputError
 from ..system.language import ENGLISH, current, listed, tr, translated
-from . import colours, labels, style, verdicts, wrapping
+from . import bar_labels, colours, labels, style, verdicts, wrapping
+from .bar_labels import BarLabel
 from .colours import Look
 from .style import Picture
 
@@ -68,11 +69,12 @@ def _bar_fill(look: Look, is_estimate: bool, is_in_legend: bool) -> dict[str, An
 
 def _draw_bars(
     axes: Axes, rows: pd.DataFrame, x: str, y: str, by: str, looks: dict[str, Look], groups: list[Any], room: int
-) -> None:
+) -> list[BarLabel]:
     if rows.duplicated(list({x, by})).any():
         raise InputError(
             tr("Several rows share one bar for {x} and {by}. Filter them, or add panels= or by=.", x=x, by=by)
         )
+    written = []
     for position, group in enumerate(groups):
         own = rows[rows[x] == group]
         width = 0.8 / rows.groupby(x).size().max()
@@ -82,14 +84,13 @@ def _draw_bars(
             fill = _bar_fill(looks[row[by]], row["is_estimate"], is_in_legend=x != by)
             bar = axes.bar(place, row[y], width * 0.92, yerr=error or None, label=label, **fill)
             if len(rows) <= room // 6:
-                box = {"facecolor": "white", "edgecolor": "none", "pad": 0.6}
-                padding = -16 if (x, y) == ("gpu", "of_peak") else 3  # Above the bar it would hide the ceiling.
-                axes.bar_label(bar, [format_value(row[y], y)], padding=padding, fontsize=8.5, bbox=box, zorder=5)
+                written.append(bar_labels.write(axes, bar, format_value(row[y], y)))
     letters = max(6, room // len(groups))
     names = [labels.of_value(group, x) for group in groups]
     names = [name.replace("×", "×\n") if len(name) >= letters else name for name in names]
     names = [name if "\n" in name else wrapping.fill(name, letters, break_long_words=False) for name in names]
     axes.set_xticks(range(len(groups)), names, fontsize=9)
+    return written
 
 
 def _draw_own_ceilings(axes: Axes, rows: pd.DataFrame, groups: list[Any]) -> None:
@@ -221,14 +222,14 @@ def plot(
         if stacked:
             for axes in grid.flat[1:]:
                 axes.sharex(grid.flat[0])
-        legend = {}
+        legend, written = {}, []
         for axes, (name, rows) in zip(grid.flat, parts, strict=True):
             if numeric:
                 _draw_lines(axes, rows, x, y, by, looks)
             else:
                 # Stacked panels share the labels under the last, so each needs every group, in one order.
                 groups = list((frame if stacked else rows)[x].unique())
-                _draw_bars(axes, rows, x, y, by, looks, groups, 84 if stacked else 84 // len(parts))
+                written += _draw_bars(axes, rows, x, y, by, looks, groups, 84 if stacked else 84 // len(parts))
                 if (x, y) == ("gpu", "of_peak") and "of_ceiling" in rows:
                     _draw_own_ceilings(axes, rows, groups)
             _draw_limit(axes, rows, y)
@@ -250,5 +251,6 @@ def plot(
         if legend:
             series = {labels.of_value(name, by): handle for name, handle in legend.items() if name in looks}
             style.add_legend(figure, series | {name: handle for name, handle in legend.items() if name not in looks})
+        bar_labels.move_off_lines(figure, written)
     plotted = [[format_value(value) for value in frame[name]] for name in (x, y, by)]
     return Picture(figure, _description(title, x, y, source), digest(plotted))
