@@ -12,7 +12,7 @@ from matplotlib.path import Path
 from matplotlib.text import Annotation
 
 _GAP_POINTS = 3  # Between a label and the end of its bar.
-_CLEARANCE_PIXELS = 2  # Between a label and a line.
+_CLEARANCE_PIXELS = 3  # Between a label and a line.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def write(axes: Axes, bar: BarContainer, text: str) -> BarLabel:
 
 def _lines(axes: Axes) -> list[Path]:
     """The lines that the legend names, such as the ceiling, in pixels."""
-    found = []
+    found: list[Path] = []
     for handle in axes.get_legend_handles_labels()[0]:
         if isinstance(handle, Line2D | LineCollection):
             paths = [handle.get_path()] if isinstance(handle, Line2D) else handle.get_paths()
