@@ -90,6 +90,9 @@ def _integer_instructions():
         yield instruction(op, "b32", "b32", "b32")
     for op in ("prmt.b32", "shf.l.wrap.b32", "shf.r.clamp.b32", "dp4a.u32.s32", "dp4a.s32.s32", "mad24.lo.u32"):
         yield instruction(op, "b32", "b32", "b32", "b32")
+    yield from (
+        instruction(f"dp2a.{op}", *["b32"] * 4) for op in ("lo.s32.s32", "hi.s32.s32", "hi.u32.s32", "lo.s32.u32")
+    )
     yield from (instruction("lop3.b32", *["b32"] * 4, more=f", {table}") for table in (0x1E, 0xCA, 0x96))
     yield instruction("slct.b32.f32", "b32", "b32", "b32", "f32")
 

@@ -235,9 +235,10 @@ def _shf(e: Emitter) -> None:
     e.emit("funnel", *_sources(e, 3, e.require("b32")), mode=mode)
 
 
-def _dp4a(e: Emitter) -> None:
-    mode = (e.require("s32", "u32") == "s32") + 2 * (e.require("s32", "u32") == "s32")
-    e.emit("dp4a", *_sources(e, 3, "b32"), mode=mode)
+def _dot_product(name: str, e: Emitter) -> None:
+    is_high = name == "dp2a" and e.require("lo", "hi") == "hi"
+    mode = (e.require("s32", "u32") == "s32") + 2 * (e.require("s32", "u32") == "s32") + 4 * is_high
+    e.emit(name, *_sources(e, 3, "b32"), mode=mode)
 
 
 def _cvt(e: Emitter) -> None:
@@ -261,5 +262,6 @@ _ARITHMETIC = {*_PLAIN, *_REAL_SOURCES, "addc", "subc", "mul24", "mad24", "madc"
 HANDLERS: dict[str, Callable[[Emitter], None]] = {
     **{name: functools.partial(_arithmetic, name) for name in _ARITHMETIC},
     **{"mov": _mov, "setp": _setp, "set": _set, "selp": _selp, "slct": _slct, "testp": _testp},
-    **{"copysign": _copysign, "shf": _shf, "dp4a": _dp4a, "cvt": _cvt},
+    **{"copysign": _copysign, "shf": _shf, "cvt": _cvt},
+    **{name: functools.partial(_dot_product, name) for name in ("dp4a", "dp2a")},
 }

@@ -134,6 +134,11 @@ inline u64 dp4a(O o) {  // The mode's two bits say whether a and b are signed.
   for (int k = 0; k < 32; k += 8) total += extend(o.a >> k, 8, o.mode & 1) * extend(o.b >> k, 8, o.mode & 2);
   return total;
 }
+inline u64 dp2a(O o) {  // As dp4a's, with a third bit that chooses the high two bytes of b.
+  u64 total = o.c, b = o.mode & 4 ? o.b >> 16 : o.b;
+  for (int k = 0; k < 16; k += 8) total += extend(o.a >> 2 * k, 16, o.mode & 1) * extend(b >> k, 8, o.mode & 2);
+  return total;
+}
 inline u64 fns(O o) {
   int wanted = o.c, step = wanted < 0 ? -1 : 1;
   if (!wanted) return o.a >> (o.b & 31) & 1 ? o.b : ALL;

@@ -59,7 +59,7 @@ static const Row OPERATIONS[] = {
     COMMON_INTEGER(mov), COMMON_INTEGER(add), COMMON_INTEGER(sub), COMMON_INTEGER(mad), COMMON_INTEGER(min), COMMON_INTEGER(max),
     COMMON_INTEGER(differ), COMMON_INTEGER(shl), COMMON_INTEGER(shr), COMMON_INTEGER(compare),
     INTEGER(add_sat), INTEGER(sub_sat), INTEGER(carry), INTEGER(borrow), INTEGER(mad_hi), INTEGER(abs), INTEGER(sad),
-    INTEGER(popc), INTEGER(clz), INTEGER(bfe), INTEGER(bfind), INTEGER(brev), INTEGER(dp4a), INTEGER(fns),
+    INTEGER(popc), INTEGER(clz), INTEGER(bfe), INTEGER(bfind), INTEGER(brev), INTEGER(dp4a), INTEGER(dp2a), INTEGER(fns),
     COMMON_BITS(both), COMMON_BITS(either), COMMON_BITS(pack), BITS(bfi), BITS(funnel), BITS(prmt), BITS(lop3),
     {"select", integer<formulas::select, true, chosen_taint>, 1},
     {"div", dividing<formulas::div>, 4}, {"rem", dividing<formulas::rem>, 4},
