@@ -1,15 +1,15 @@
 // Grouped-query attention of one token over the KV cache.
 //
-// Neighbouring lanes share one token of the context, and each takes 8 elements of its key and
-// of its value. In one iteration a block takes TILE tokens, with an online softmax.
+// A block computes a few heads that share their keys and values, and loads those only once.
+// In one iteration it takes TILE tokens of the context, with an online softmax.
 //
-// A short context gets one block for each head. That would leave most SMs idle on a long one,
+// One block takes all of a short context. That would leave most SMs idle on a long one,
 // so up to SPLITS blocks share it, and the last to finish merges their results. This is
 // known as Flash-Decoding (Dao, Haziza, Massa and Sizov, 2023).
-#include "llama/partial_softmax.cuh"
+#include "llama/cache_tile.cuh"
 #include "llama/tuning.h"
 
-// Whether every other block of this head has stored its partial result.
+// Whether every other block of these heads has stored its partial result.
 __device__ bool is_last_block(int* finished, int blocks) {
   __shared__ bool is_last;
   __syncthreads();
@@ -23,82 +23,69 @@ __device__ bool is_last_block(int* finished, int blocks) {
   return is_last;
 }
 
-template <int THREADS, int TOKENS_PER_THREAD, int SPLITS>
+template <int BLOCK_HEADS, int THREADS, int TOKENS_PER_THREAD, int SPLITS>
 __global__ void __launch_bounds__(THREADS)
     attention(const bf16* query, const bf16* keys, const bf16* values, const int* position,
               Partial* partials, int* finished, bf16* attended) {
-  constexpr int TOKENS_PER_STEP = THREADS / LANES_PER_TOKEN;
-  constexpr int TILE = TOKENS_PER_STEP * TOKENS_PER_THREAD;
+  constexpr int TILE = CacheTile<THREADS, TOKENS_PER_THREAD>::TOKENS;
   release_next_kernel();
-  int head = blockIdx.x, split = blockIdx.y;
-  int context = *position + 1;
+  int first_head = blockIdx.x * BLOCK_HEADS, split = blockIdx.y;
+  int newest = *position, context = newest + 1;
   int splits = min(SPLITS, (context + TILE - 1) / TILE);
   if (split >= splits) return;
-  size_t kv_head = head / (HEADS / KV_HEADS);
+  size_t kv_head = first_head / (HEADS / KV_HEADS);
   keys += kv_head * MAX_CONTEXT * HEAD_DIM;
   values += kv_head * MAX_CONTEXT * HEAD_DIM;
 
-  // The newest key and value are still being written, so we may only prefetch into L2.
-  // One head of each group does it for all of them.
-  bool prefetches = head % (HEADS / KV_HEADS) == 0;
-  for (int start = split * TILE; prefetches && start < context; start += SPLITS * TILE) {
-    int bytes = min(TILE, context - start) * HEAD_DIM * sizeof(bf16);
-    prefetch(keys + start * HEAD_DIM, bytes);
-    prefetch(values + start * HEAD_DIM, bytes);
-  }
+  // Only the newest token's key and value are still being written, so the rest of the first
+  // tile can be loaded before the wait.
+  CacheTile<THREADS, TOKENS_PER_THREAD> tile(split * TILE);
+  tile.load(keys, values, 0, newest);
   wait_for_previous_kernel();
+  tile.load(keys, values, newest, context);
 
-  int pack = threadIdx.x % LANES_PER_TOKEN;
-  Floats q = unpack(load_pack(query + head * HEAD_DIM, pack));
-  RunningPartial running;
-  for (int start = split * TILE; start < context; start += SPLITS * TILE) {
-    int first = start + threadIdx.x / LANES_PER_TOKEN;
-    uint4 key[TOKENS_PER_THREAD], value[TOKENS_PER_THREAD];
-    for (int t = 0; t < TOKENS_PER_THREAD; ++t) {
-      int token = min(first + t * TOKENS_PER_STEP, context - 1);
-      key[t] = load_pack(keys + token * HEAD_DIM, pack);
-      value[t] = load_pack(values + token * HEAD_DIM, pack);
-    }
-    float scores[TOKENS_PER_THREAD];
-    float new_max = running.max;
-    for (int t = 0; t < TOKENS_PER_THREAD; ++t) {
-      scores[t] = warp_sum(dot(q, unpack(key[t])), LANES_PER_TOKEN) * rsqrtf(HEAD_DIM);
-      if (first + t * TOKENS_PER_STEP >= context) scores[t] = -INFINITY;  // Its weight is 0.
-      new_max = fmaxf(new_max, scores[t]);
-    }
-    running.raise_max(new_max);
-    for (int t = 0; t < TOKENS_PER_THREAD; ++t) running.add(scores[t], unpack(value[t]));
+  Floats queries[BLOCK_HEADS];
+  RunningPartial running[BLOCK_HEADS];
+  for (int h = 0; h < BLOCK_HEADS; ++h)
+    queries[h] = unpack(load_pack(query + (first_head + h) * HEAD_DIM, pack_in_head()));
+  while (tile.start < context) {
+#pragma unroll
+    for (int h = 0; h < BLOCK_HEADS; ++h) tile.add_to(running[h], queries[h], context);
+    tile.start += SPLITS * TILE;
+    tile.load(keys, values, 0, context);
   }
 
-  // Merge the warps. From here on, each of the first threads takes one element of the head.
-  __shared__ Partial warp_partials[THREADS / 32];
-  running.merge_warp_into(warp_partials[threadIdx.x / 32]);
+  // Merge the warps. From here on, each of the first threads takes one element of one head.
+  __shared__ Partial warp_partials[BLOCK_HEADS][THREADS / 32];
+  for (int h = 0; h < BLOCK_HEADS; ++h)
+    running[h].merge_warp_into(warp_partials[h][threadIdx.x / 32]);
   __syncthreads();
-  int element = threadIdx.x;
-  bool has_element = element < HEAD_DIM;
+  int h = threadIdx.x / HEAD_DIM, element = threadIdx.x % HEAD_DIM;
+  bool has_element = h < BLOCK_HEADS;
   Element result;
-  if (has_element) result = merge<THREADS / 32>(warp_partials, THREADS / 32, element);
+  if (has_element) result = merge<THREADS / 32>(warp_partials[h], THREADS / 32, element);
 
   if (splits > 1) {  // Merge the blocks.
-    partials += head * SPLITS;
+    partials += (first_head + h) * SPLITS;
     if (has_element) partials[split].weighted[element] = result.weighted;
-    if (element == 0) {
+    if (has_element && element == 0) {
       partials[split].max = result.max;
       partials[split].sum = result.sum;
     }
-    if (!is_last_block(finished + head, splits)) return;
+    if (!is_last_block(finished + first_head, splits)) return;
     if (has_element) result = merge<SPLITS>(partials, splits, element);
   }
   if (has_element)
-    attended[head * HEAD_DIM + element] = __float2bfloat16(result.weighted / result.sum);
+    attended[first_head * HEAD_DIM + threadIdx.x] = __float2bfloat16(result.weighted / result.sum);
 }
 
 // `partials` has room for 32 results of each head. `finished` starts as a zero for each head.
 extern "C" int launch_attention(const bf16* query, const bf16* keys, const bf16* values,
                                 const int* position, Partial* partials, int* finished,
                                 bf16* attended, cudaStream_t stream) {
-  constexpr auto KERNEL =
-      attention<ATTENTION_THREADS, ATTENTION_TOKENS_PER_THREAD, ATTENTION_SPLITS>;
-  return launch_with_pdl<KERNEL>({dim3(HEADS, ATTENTION_SPLITS), ATTENTION_THREADS}, stream,
-                                 query, keys, values, position, partials, finished, attended);
+  constexpr AttentionGrid GRID = grid_for(ATTENTION_TUNING);
+  constexpr int THREADS = ATTENTION_TUNING.threads, TOKENS = ATTENTION_TUNING.tokens_per_thread;
+  return launch_with_pdl<attention<GRID.heads, THREADS, TOKENS, GRID.splits>>(
+      {dim3(HEADS / GRID.heads, GRID.splits), THREADS}, stream, query, keys, values, position,
+      partials, finished, attended);
 }

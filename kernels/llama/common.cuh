@@ -34,14 +34,6 @@ __device__ inline void release_next_kernel() {
 #endif
 }
 
-// Asks L2 to fetch some bytes from DRAM, and does not wait for them.
-__device__ inline void prefetch(const void* start, int bytes) {
-#if __CUDA_ARCH__ >= 900
-  if (threadIdx.x == 0)
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
-#endif
-}
-
 __device__ inline uint4 load_pack(const bf16* array, int pack) {
   return reinterpret_cast<const uint4*>(array)[pack];
 }

@@ -50,23 +50,32 @@ template <int COLUMNS, int THREADS, int ROWS, bool NORMALIZE> struct BlockRows {
     }
   }
 
-  // Every thread must call this. Thread t gets the result of the block's row t % ROWS.
+  // Every thread must call this. Thread t of the first warp gets the result of the block's row
+  // t % ROWS.
   __device__ float times(const bf16* x) const {
-    float sums[ROWS] = {};
-    float squares = 0.0f;
+    Floats values[STEPS];
+    float squares = 0.0f, largest = 0.0f;
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
       int pack = step * THREADS + threadIdx.x;
       if (!is_inside(pack)) break;
-      Floats values = unpack(load_pack(x, pack));
+      values[step] = unpack(load_pack(x, pack));
       if (NORMALIZE) {
-        squares += dot(values, values);
+        squares += dot(values[step], values[step]);
         Floats gain = unpack(gains[step]);
-        for (int k = 0; k < PACK; ++k) values.v[k] *= gain.v[k];
+        for (int k = 0; k < PACK; ++k) values[step].v[k] *= gain.v[k];
       }
-      for (int p = 0; p < PIECES; ++p)
-        pieces[step][p].multiply_add(values, sums + p * Piece::ROWS);
+      for (float value : values[step].v) largest = fmaxf(largest, fabsf(value));
     }
+    float sums[ROWS] = {};
+    float unit = Piece::unit_for(largest);
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) {
+      if (!is_inside(step * THREADS + threadIdx.x)) break;
+      for (int p = 0; p < PIECES; ++p)
+        pieces[step][p].multiply_add(values[step], unit, sums + p * Piece::ROWS);
+    }
+    for (float& sum : sums) sum *= unit;
 
     // Add up each warp's lanes with shuffles, and then the warps through shared memory.
     __shared__ float warp_sums[WARPS][ROWS], warp_squares[WARPS];
@@ -78,6 +87,7 @@ template <int COLUMNS, int THREADS, int ROWS, bool NORMALIZE> struct BlockRows {
     if (lane < ROWS) warp_sums[threadIdx.x / 32][lane] = sum;
     if (NORMALIZE && lane == 0) warp_squares[threadIdx.x / 32] = squares;
     __syncthreads();
+    if (threadIdx.x >= 32) return 0.0f;
     float result = 0.0f, all_squares = 0.0f;
     for (int warp = 0; warp < WARPS; ++warp) {
       result += warp_sums[warp][threadIdx.x % ROWS];

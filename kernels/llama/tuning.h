@@ -1,11 +1,15 @@
 // The shape of each launch of one token.
 //
-// The numbers come from sweeps of whole tokens in a CUDA graph, one kernel's choice at a
-// time, on an H200, at the shapes of Llama-3.2-1B, SmolLM2-135M and an 8B model's layers.
-// None was tuned on any other GPU. These were tried as well, and did not pay: prefetching the
-// next matrix into L2, releasing the next kernel later, and capping a kernel's registers.
+// The numbers come from tests/benchmarks/tune_token.py, which times whole tokens in a CUDA graph.
+// They are a compromise between an H100 and an H200, between the shapes of Llama-3.2-1B and
+// SmolLM2-135M, and between contexts of 128 and 4,096. None was tuned on any other GPU.
+//
+// These were tried as well, and gained Llama-3.2-1B 2% at most: prefetching the next matrix or
+// the KV cache into L2, releasing the next kernel later, capping a kernel's registers, and
+// giving every kernel the same split between L1 and shared memory.
 #pragma once
 #include <algorithm>
+#include <numeric>
 
 // What a matrix-vector product prefers: the packs of x for a thread, and the rows for a block.
 struct Tuning {
@@ -13,9 +17,9 @@ struct Tuning {
 };
 constexpr bool IS_INT4 = WEIGHT_BITS == 4;
 constexpr Tuning QKV_TUNING = Tuning{2, 8};
-constexpr Tuning ATTENTION_OUT_TUNING = IS_INT4 ? Tuning{2, 4} : Tuning{4, 4};
-constexpr Tuning MLP_UP_TUNING = IS_INT4 ? Tuning{2, 16} : Tuning{1, 16};
-constexpr Tuning MLP_DOWN_TUNING = IS_INT4 ? Tuning{4, 8} : Tuning{2, 4};
+constexpr Tuning ATTENTION_OUT_TUNING = IS_INT4 ? Tuning{2, 16} : Tuning{2, 8};
+constexpr Tuning MLP_UP_TUNING = IS_INT4 ? Tuning{2, 32} : Tuning{1, 16};
+constexpr Tuning MLP_DOWN_TUNING = IS_INT4 ? Tuning{4, 4} : Tuning{2, 4};
 constexpr Tuning LOGITS_TUNING = IS_INT4 ? Tuning{2, 16} : Tuning{1, 8};
 
 // A block of `threads` threads computes `rows` rows.
@@ -38,8 +42,21 @@ constexpr Tile tile_for(int columns, Tuning tuning) {
   return {threads, rows};
 }
 
-// Blocks of 512 threads with 8 splits are 2% faster at a context of 4,096, but make a token of
-// SmolLM2 8% slower at 128.
-constexpr int ATTENTION_THREADS = 256;
-constexpr int ATTENTION_TOKENS_PER_THREAD = 4;
-constexpr int ATTENTION_SPLITS = 16;
+// What attention prefers: the heads and the threads for a block, the tokens that a thread holds
+// at a time, and about how many blocks a long context should get.
+struct AttentionTuning {
+  int heads, threads, tokens_per_thread, blocks;
+};
+// At a context of 32,768, two heads save a fifth of a token's time. Four save no more than two.
+constexpr AttentionTuning ATTENTION_TUNING{2, 256, 4, 256};
+
+// A block computes `heads` heads, and up to `splits` blocks share their context.
+struct AttentionGrid {
+  int heads, splits;
+};
+
+constexpr AttentionGrid grid_for(AttentionTuning tuning) {
+  // A block's heads must belong to one group, and it needs a thread for each of their elements.
+  int heads = std::gcd(HEADS / KV_HEADS, std::min(tuning.heads, tuning.threads / HEAD_DIM));
+  return {heads, std::clamp(tuning.blocks / (HEADS / heads), 1, 16)};
+}

@@ -1,6 +1,8 @@
 // The two formats of a weight matrix. Each says how to load a piece of the matrix, which
-// is 8 columns wide, and how to multiply that piece by 8 elements of x.
+// is 8 columns wide, and how to multiply that piece by 8 elements of x. The sums are counted
+// in a unit, which the format chooses from the size of the thread's largest element of x.
 #pragma once
+#include <cfloat>
 #include <type_traits>
 
 #include "llama/common.cuh"
@@ -18,8 +20,33 @@ struct Bf16Piece {
   __device__ void load(Matrix matrix, size_t index) {
     weights = __ldcs(matrix.weights + index);
   }
-  __device__ void multiply_add(Floats x, float* sums) const {
+  __device__ static float unit_for(float largest) { return 1.0f; }
+  __device__ void multiply_add(Floats x, float unit, float* sums) const {
     sums[0] += dot(unpack(weights), x);
+  }
+};
+
+// 8 elements of x as 16-bit integers, each rounded to a whole number of `unit`s. With them,
+// an int4 weight need not become a float, which would cost more than multiplying it does.
+struct Int16s {
+  int even[2], odd[2];  // Elements 0 and 2, then 4 and 6. Elements 1 and 3, then 5 and 7.
+
+  __device__ Int16s(Floats x, float unit) {
+    // Floats near 1.5 * 2^23 are 1 apart. So adding that rounds, and leaves the integer in the
+    // low 16 bits. __byte_perm then joins the low halves of two such words.
+    unsigned n[PACK];
+    for (int k = 0; k < PACK; ++k)
+      n[k] = __float_as_uint(x.v[k] * __fdividef(1.0f, unit) + 0x1.8p23f);
+    for (int half = 0; half < 2; ++half) {
+      even[half] = __byte_perm(n[4 * half], n[4 * half + 2], 0x5410);
+      odd[half] = __byte_perm(n[4 * half + 1], n[4 * half + 3], 0x5410);
+    }
+  }
+  // Adds the dot product with 8 signed bytes to `sum`. One __dp2a multiplies two 16-bit
+  // integers by the low two bytes of a word, or by the high two, and adds both products.
+  __device__ int dot(int even_bytes, int odd_bytes, int sum) const {
+    sum = __dp2a_hi(even[1], even_bytes, __dp2a_lo(even[0], even_bytes, sum));
+    return __dp2a_hi(odd[1], odd_bytes, __dp2a_lo(odd[0], odd_bytes, sum));
   }
 };
 
@@ -34,26 +61,19 @@ struct Int4Piece {
     weights = __ldcs(matrix.weights + index);
     scales = __ldcs(matrix.scales + index / 4);
   }
-  // Converting an integer to a float is slow. But the float 128 + q has the bytes
-  // 0x43, q, 0, 0, and one __byte_perm can put those together. Each hexadecimal digit of
-  // its selector picks one byte: 7 is the 0x43, 0 to 3 are those of `bytes`, and 4 is a zero.
-  __device__ static float q_plus_128(unsigned bytes, int byte) {
-    return __uint_as_float(__byte_perm(bytes, 0x43000000, 0x7044 + (byte << 8)));
+  __device__ static float unit_for(float largest) {
+    return fmaxf(largest * (1.0f / 32767), FLT_MIN);  // Never 0, since we divide by it.
   }
-  __device__ void multiply_add(Floats x, float* sums) const {
+  __device__ void multiply_add(Floats x, float unit, float* sums) const {
+    Int16s integers(x, unit);  // The compiler works this out once for all of the rows.
+    constexpr int MINUS_EIGHTS = 0xf8f8f8f8;
+    int start = integers.dot(MINUS_EIGHTS, MINUS_EIGHTS, 0);  // This turns each q into q - 8.
     unsigned words[ROWS] = {weights.x, weights.y, weights.z, weights.w};
     Floats scale = unpack(uint4{scales.x, scales.y});
-    float x_sum = 0.0f;
-    for (int k = 0; k < PACK; ++k) x_sum += x.v[k];
     for (int row = 0; row < ROWS; ++row) {
-      unsigned even_columns = words[row] & 0x0f0f0f0f;
-      unsigned odd_columns = (words[row] >> 4) & 0x0f0f0f0f;
-      float sum = -136.0f * x_sum;  // This turns each 128 + q into q - 8.
-      for (int byte = 0; byte < 4; ++byte) {
-        sum += q_plus_128(even_columns, byte) * x.v[2 * byte];
-        sum += q_plus_128(odd_columns, byte) * x.v[2 * byte + 1];
-      }
-      sums[row] += sum * scale.v[row];
+      int even_columns = words[row] & 0x0f0f0f0f;
+      int odd_columns = (words[row] >> 4) & 0x0f0f0f0f;
+      sums[row] += integers.dot(even_columns, odd_columns, start) * scale.v[row];
     }
   }
 };

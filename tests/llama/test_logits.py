@@ -1,11 +1,17 @@
 """The kernels against transformers, on the virtual GPU and on a card."""
 
 import copy
+import dataclasses
 
 import pytest
 import torch
 
 import bytes_in_flight as bif
+from bytes_in_flight.llama import int4
+from bytes_in_flight.llama.cases import CaseMaker
+from bytes_in_flight.llama.on_virtual import VirtualCard
+from bytes_in_flight.llama.programs import StepProgram
+from bytes_in_flight.llama.shape import NAMED_SHAPES
 from support.llamas import SMOL, all_logits, error_of, random_tokens, reference_model
 
 LLAMA3 = {
@@ -26,6 +32,7 @@ WIDE_HEADS = {
     "vocab_size": 4099,
     "rope_parameters": {"rope_type": "linear", "rope_theta": 1e4, "factor": 4.0},
 }
+LARGE_GROUPS = {"num_attention_heads": 12, "num_key_value_heads": 2, "head_dim": 128}
 SMOL_SIZES = {
     "hidden_size": 576,
     "intermediate_size": 1536,
@@ -72,6 +79,7 @@ def require_agreement(model, reference, contexts, steps=3):
     [
         pytest.param(ODD, (1, 127, 700), marks=pytest.mark.quick, id="odd"),
         pytest.param(WIDE_HEADS, (5, 1300), id="128"),
+        pytest.param(LARGE_GROUPS, (1, 63, 1100), id="groups"),
     ],
 )
 def test_the_logits_are_those_of_transformers(device, tmp_path, settings, contexts):
@@ -82,6 +90,19 @@ def test_int4_computes_with_the_rounded_weights(device, tmp_path):
     model, reference = loaded(tmp_path, WIDE_HEADS, device)
     reference.load_state_dict(model.int4().state_dict())
     require_agreement(model.int4(), reference, [40])
+
+
+@pytest.mark.compiles
+@pytest.mark.parametrize("size, outlier", [(0, 0), (1e-30, 1e-30), (1e30, -1e30), (1, 3e4), (1, -3e4)])
+def test_int4_takes_activations_of_any_size(size, outlier):
+    """The kernel rounds them to 16-bit integers. A trained model has a few that are far larger than the rest."""
+    shape = dataclasses.replace(NAMED_SHAPES["tiny"], weight_bits=4)
+    given = CaseMaker(shape, "mlp_down").typical(context=1)
+    given["hidden"].zero_()
+    given["activations"].mul_(size)[0, 77] = outlier
+    exact = int4.dequantize(given["weights"], given["scales"]).double() @ given["activations"][0].double()
+    VirtualCard({"mlp_down": StepProgram.ours(shape)}).bind([("mlp_down", given)])()
+    torch.testing.assert_close(given["hidden"][0].double(), exact, rtol=2**-8, atol=1e-4 * abs(outlier))
 
 
 def test_the_build_for_a_t4_gives_the_same_logits(device, tmp_path):

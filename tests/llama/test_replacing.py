@@ -76,15 +76,22 @@ def test_a_wrong_kernel_gets_its_fault_and_its_line(source, kind, line, words):
 @pytest.mark.parametrize(
     "kernel, old, new, words",
     [
-        ("attention", "*position + 1;", "*position + (*position < 310);", "must count exactly once"),
+        ("attention", "newest + 1;", "newest + (newest < 310);", "must count exactly once"),
         ("attention", "new_max = running.max;", "new_max = fmaxf(running.max, 0);", "and not at 0"),
         ("argmax", "b.score > a.score || (b.score == a.score", "bf16(b.score) > bf16(a.score) || (bf16(b.score) == "
          "bf16(a.score)", "with all of their bits"),
     ],
 )  # fmt: skip
 def test_mistakes_that_random_arrays_hide_are_found(kernel, old, new, words):
-    verdict = TINY.check(**{kernel: edited(old, new, TINY.source(kernel).text)})
+    whole = TINY.source(kernel).text.replace('#include "llama/cache_tile.cuh"', TINY.source("cache_tile.cuh").text)
+    verdict = TINY.check(**{kernel: edited(old, new, whole.replace("#pragma once", ""))})
     assert kinds(verdict) == ["wrong_value"] and words in repr(verdict), verdict
+
+
+@pytest.mark.compiles
+def test_attention_may_load_all_but_the_newest_token_before_its_wait():
+    too_early = edited("values, 0, newest);", "values, 0, context);", TINY.source("attention").text)
+    assert set(kinds(TINY.check(attention=too_early))) == {"race"}
 
 
 @pytest.mark.parametrize("name", ["mine.cu", "mine.cuh", "my kernels/mine"])
