@@ -29,7 +29,7 @@ struct Bf16Piece {
 // 8 elements of x as 16-bit integers, each rounded to a whole number of `unit`s. With them,
 // an int4 weight need not become a float, which would cost more than multiplying it does.
 struct Int16s {
-  int even[2], odd[2];  // Elements 0 and 2, then 4 and 6. Elements 1 and 3, then 5 and 7.
+  int even[2], odd[2];  // The even and the odd elements, two to a word.
 
   __device__ Int16s(Floats x, float unit) {
     // Floats near 1.5 * 2^23 are 1 apart. So adding that rounds, and leaves the integer in the
