@@ -12,16 +12,16 @@ from .on_virtual import VirtualCard
 from .programs import StepProgram
 from .shape import LlamaShape
 
-# Fitted to tokens on the H200. What a launch costs beyond its bytes, in a CUDA graph:
-_OVERLAPPED_US = 1.1  # With programmatic dependent launch and early loads.
+# Fitted to tokens on the H100 and the H200. What a launch costs beyond its bytes, in a CUDA graph:
+_OVERLAPPED_US = 1.0  # With programmatic dependent launch and early loads.
 _WAITING_US = 1.6  # With programmatic dependent launch alone.
-_ORDINARY_US = 2.0
-_ATTENTION_US = 0.6  # More for attention, whose loads must all follow its wait.
-_ONE_BLOCKS_CONTEXT, _MERGING_US = 128, 1.0  # A longer context is shared among blocks, whose results must be merged.
-_CYCLES_PER_TOKEN = 1.3  # Attention's, for each token of the context, while every block has an SM to itself.
-_CYCLES_PER_KEY_ELEMENT = 0.08  # One SM's, for each element of a key that a query meets, once blocks must share SMs.
-_INT4_US = 0.3  # More for a product in int4. This and the next were fitted to the H100 too.
-_INT4_WEIGHTS_PER_CYCLE = 26  # What one SM can unpack and multiply.
+_ORDINARY_US = 2.2
+_ATTENTION_US = 0.6  # More for attention, whose few blocks take several steps in turn.
+_ONE_BLOCKS_CONTEXT, _MERGING_US = 128, 0.9  # A longer context is shared among blocks, whose results must be merged.
+_CYCLES_PER_TOKEN = 0.8  # Attention's, for each token of the context, while every block has an SM to itself.
+_CYCLES_PER_KEY_ELEMENT = 0.05  # One SM's, for each element of a key that a query meets, once blocks must share SMs.
+_INT4_US = 0.2  # More for a product in int4.
+_INT4_WEIGHTS_PER_CYCLE = 37  # What one SM can unpack and multiply.
 _PYTHON_US = 5.0  # What Python takes over a plain launch.
 
 
@@ -44,21 +44,26 @@ def _bytes_us(shape: LlamaShape, kernel: str, context: int, card: Card) -> float
     return shape.bytes_of(kernel, context) / card.ceiling_gb_per_s / 1e3
 
 
-def _attention_us(shape: LlamaShape, context: int, card: Card) -> float:
+def _partly_overlapped(bytes_us: float, arithmetic_us: float) -> float:
+    """More than the longer of the two, and less than their sum."""
+    return math.hypot(bytes_us, arithmetic_us)
+
+
+def _attention_us(shape: LlamaShape, context: int, card: Card, bytes_us: float) -> float:
     if context <= _ONE_BLOCKS_CONTEXT:
-        return _ATTENTION_US
+        return _ATTENTION_US + bytes_us
     cycles = max(_CYCLES_PER_TOKEN, _CYCLES_PER_KEY_ELEMENT * shape.heads * shape.head_dim / card.sms)
-    return _ATTENTION_US + _MERGING_US + context * cycles / card.clock_mhz
+    return _ATTENTION_US + _MERGING_US + _partly_overlapped(bytes_us, context * cycles / card.clock_mhz)
 
 
 def of_ours(shape: LlamaShape, kernel: str, context: int, card: Card, launching: Launching) -> float:
     """The µs of one launch of the course's kernel: its bytes at the card's ceiling, and a fixed cost."""
     launch_us, bytes_us = _launch_us(card, launching), _bytes_us(shape, kernel, context, card)
     if kernel == "attention":
-        return launch_us + bytes_us + _attention_us(shape, context, card)
+        return launch_us + _attention_us(shape, context, card, bytes_us)
     if shape.weight_bits == 4 and kernel in shape.matrices:
         unpacking_us = math.prod(shape.matrices[kernel]) / (_INT4_WEIGHTS_PER_CYCLE * card.sms * card.clock_mhz)
-        return launch_us + _INT4_US + math.hypot(bytes_us, unpacking_us)  # The two overlap only in part.
+        return launch_us + _INT4_US + _partly_overlapped(bytes_us, unpacking_us)
     return launch_us + bytes_us
 
 
