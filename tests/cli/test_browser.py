@@ -176,6 +176,7 @@ def test_a_cell_is_edited_as_cuda_while_it_starts_with_the_magic(jupyter):
 
     typed.locator(".cm-line").nth(1).click()
     page.keyboard.press("Home")
+    page.wait_for_timeout(600)  # JupyterLab undoes edits that are less than 500 ms apart as one.
     page.keyboard.press("Delete")
     expect(typed.locator(".cm-content")).to_have_attribute("data-language", "python")
     expect(numbers_of(typed)).to_have_count(0)
