@@ -29,10 +29,10 @@ PASSES, TOKENS = 2, 3
 class Trials:
     """Build n gives every kernel its choice n. A token takes each kernel from any build, or from today's: None."""
 
-    def __init__(self, shape, products=PRODUCTS, attentions=ATTENTIONS):
+    def __init__(self, shape):
         self.shape = shape
-        self.choices = dict.fromkeys(shape.matrices, products) | {"attention": attentions}
-        numbers = [None, *range(max(len(products), len(attentions)))]
+        self.choices = dict.fromkeys(shape.matrices, PRODUCTS) | {"attention": ATTENTIONS}
+        numbers = [None, *range(max(len(PRODUCTS), len(ATTENTIONS)))]
         builds = [lambda number=number: self._build(number) for number in numbers]
         self._cards = dict(zip(numbers, in_parallel("Compiling", builds, os.cpu_count()), strict=True))
         device = torch.device("cuda")

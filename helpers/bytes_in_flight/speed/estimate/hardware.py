@@ -193,10 +193,8 @@ class Hardware:
             return {"special functions": 16}
         if name in _INTEGER:
             return {"integer": _INTEGER_LANES}
-        if name in (
-            "IMAD",
-            "IDP",
-        ):  # They need the half of the float lanes that can multiply integers, twice for 64 bits.
+        if name in ("IMAD", "IDP"):
+            # They need the half of the float lanes that can multiply integers, twice for 64 bits.
             turns = 2 if opcode.startswith(("IMAD.WIDE", "IMAD.HI")) else 1
             return {"float": chip.fp32_lanes / turns, "multiplier": _INTEGER_LANES / turns}
         if name in ("HADD2", "HMUL2", "HFMA2"):
