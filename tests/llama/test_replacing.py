@@ -94,6 +94,21 @@ def test_attention_may_load_all_but_the_newest_token_before_its_wait():
     assert set(kinds(TINY.check(attention=too_early))) == {"race"}
 
 
+@pytest.mark.compiles
+@pytest.mark.parametrize(
+    "tokens, is_right",
+    [("token(t) + 1 < to", True), ("true", False), ("token(t) + 1 < to || to > 256", False)],
+    ids=["the older tokens", "every token", "the newest too in a long context"],
+)
+def test_attention_may_load_only_the_older_tokens_as_read_only_data(tokens, is_right):
+    plain = "key[t] = load_pack(keys + token(t) * HEAD_DIM, pack_in_head());"
+    read_only = "key[t] = __ldg((const uint4*)(keys + token(t) * HEAD_DIM) + pack_in_head());"
+    tile = edited(plain, f"if ({tokens}) {read_only} else {plain}", TINY.source("cache_tile.cuh").text)
+    source = edited('#include "llama/cache_tile.cuh"', tile.replace("#pragma once", ""), TINY.source("attention").text)
+    verdict = TINY.check(attention=source)
+    assert verdict if is_right else kinds(verdict) == ["race"] and "__ldg((const" in repr(verdict), verdict
+
+
 @pytest.mark.parametrize("name", ["mine.cu", "mine.cuh", "my kernels/mine"])
 def test_a_files_name_is_never_compiled_as_source(name, tmp_path):
     path = tmp_path / name

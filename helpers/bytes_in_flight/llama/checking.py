@@ -173,19 +173,25 @@ class StepTrial:
         sites = (one.site for one in accesses if one.array == buffer.array and one.is_load != writes)
         return quoted(*card.device.compiled.lines_of(next(sites, -1))[:1])
 
-    def _loads_that_may_move(self, card: VirtualCard, given: Arrays) -> list[Fault]:
-        """ptxas may move a read-only load above the wait. That comes after the PTX, which the virtual GPU runs."""
-        buffers, compiled = card.buffers(self.kernel, given), card.device.compiled
-        unsafe = {buffers[name].array for name in buffers.keys() & {*self._written_before, "keys", "values"}}
-        for access in card.first_accesses(self.kernel, given):
-            if access.array in unsafe and "nc" in compiled.module.statements[access.site].opcode.split("."):
+    def _loads_that_may_move(self, card: VirtualCard) -> list[Fault]:
+        """ptxas may move a read-only load above the wait. So run the cases again, as if it had moved every one."""
+        compiled = card.device.compiled
+        sites = [one.site for one in compiled.module.statements if "nc" in one.opcode.split(".")]
+        card.hoist_loads()
+        for case in self.maker.cases() if sites else ():
+            self._kernel_before(card, case.arrays)
+            card.launch(self.kernel, case.arrays)
+            if conflict := card.runtime_of(self.kernel).conflict:
+                array = conflict.second.buffer.array
+                seen = (one.site for one in card.first_accesses(self.kernel, case.arrays) if one.array == array)
+                site = next((one for one in seen if one in sites), sites[0])
                 cause = Message(
                     "the kernel loads {array} as read-only data, although it may start while an earlier kernel is "
                     "writing that array. The compiler may then move the load above the wait.",
-                    array=access.array.label,
+                    array=array.label,
                 )
                 advice = Message("Take __restrict__ off the pointers, and do not use __ldg on that array.")
-                return [Fault("race", cause, advice, quoted(*compiled.lines_of(access.site)[:1]))]
+                return [Fault("race", cause, advice, quoted(*compiled.lines_of(site)[:1]))]
         return []
 
     def _early_access(self, card: VirtualCard, given: Arrays, fault: Fault) -> Fault:
@@ -222,7 +228,7 @@ class StepTrial:
         warnings += wording.unset_variables(card.device.compiled)
         uses_pdl = card.runtime_of(self.kernel).has_used_pdl
         if uses_pdl and not faults:
-            faults = self._loads_that_may_move(card, case.arrays)
+            faults = self._loads_that_may_move(card)
         name, printed = self.program.name, "".join(execution.printed)
         launched = frozenset(card.runtime_of(self.kernel).launched_names)
         return StepVerdict(

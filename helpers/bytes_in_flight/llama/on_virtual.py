@@ -24,7 +24,8 @@ from ..devices.virtual.cuda_runtime import child_host, linking
 from ..devices.virtual.cuda_runtime.calls import GIVEN_STREAM
 from ..devices.virtual.cuda_runtime.runtime import Runtime
 from ..devices.virtual.cuda_runtime.streams import Conflict, Operation, Stream, Streams, Touched
-from ..devices.virtual.device import Device, Settings
+from ..devices.virtual.decoding.linker import LinkedKernel
+from ..devices.virtual.device import Device, Effects, Settings
 from ..devices.virtual.memory import UNSET_BYTE, Buffer, repeated
 from ..system import progress
 from ..system.child import Ended
@@ -142,6 +143,14 @@ class VirtualCard:
     def assume(self, name: Words, touched: Sequence[Touched]) -> list[Conflict]:
         """Put in the stream a kernel that is not run, but is taken to use these bytes. It releases the next at once."""
         return self._streams.add(self._streams.operation(self._stream, name, (), is_kernel=True), touched)
+
+    def hoist_loads(self) -> None:
+        """From now on, a load of read-only data counts as made before its kernel's wait."""
+
+        def run(device: Device, kernel: LinkedKernel, launch: Launch, options: Mapping[str, bool]) -> Effects:
+            return device.run_blocks(kernel, launch, [range(launch.blocks)], hoists_loads=True, **options)
+
+        self.device.begin(dataclasses.replace(self.device.settings, runner=run))
 
     def launch(self, kernel: str, given: Arrays) -> list[Fault]:
         """Call one launch function, and return all the faults so far."""

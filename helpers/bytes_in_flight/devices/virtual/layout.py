@@ -47,7 +47,7 @@ JOB = _record(
     "budget patience stop cores is_careful trusts_shared undoes events origins accesses "
     "prints event_room access_room print_room event_count origin_count access_count print_count ticks changed "
     "blocks_done instructions retries spread_blocks "
-    "wants_spans starts_early waits_before_trigger footprint_count footprints spans "
+    "wants_spans starts_early hoists_loads waits_before_trigger footprint_count footprints spans "
     "sampled loop_registers loops visits loop_count margin_count visit_room visit_count "
     "print_focus signatures signed_bytes launch_number stepper",
     grid=3,
@@ -79,7 +79,7 @@ class Use(enum.IntEnum):
 FORMATS = {"f16": 1, "bf16": 2, "f32": 3, "f64": 4, "tf32": 5, "e4m3": 6, "e5m2": 7}
 ROUNDINGS = {"rn": 0, "rz": 1, "rm": 2, "rp": 3, "rna": 4}
 FTZ, SATURATE, RELU, FINITE, STRONG, LEADER, UNIFORM, ALIGNED = (1 << bit for bit in range(8))
-BLOCK_SCOPE, SYSTEM_SCOPE, VOLATILE, UNCACHED, OBSERVES = (1 << bit for bit in range(8, 13))
+BLOCK_SCOPE, SYSTEM_SCOPE, VOLATILE, UNCACHED, OBSERVES, NON_COHERENT = (1 << bit for bit in range(8, 14))
 RELEASES, ACQUIRES = 1, 2
 KEEP_MOVES, LOOK = 1, 2
 SHUFFLE = 3

@@ -12,6 +12,7 @@ from ..layout import (
     FRAME,
     FTZ,
     LOCAL_WINDOW,
+    NON_COHERENT,
     OBSERVES,
     RELEASES,
     SHARED_WINDOW,
@@ -86,7 +87,7 @@ def _release_masked(e: Emitter, values: list[int], space: int) -> None:
 
 
 def _load_or_store(op: str, e: Emitter) -> None:
-    flags = UNCACHED if e.take("cg", "cv") else 0
+    flags = (UNCACHED if e.take("cg", "cv") else 0) | (NON_COHERENT if e.take("nc") else 0)
     operands = e.operands(2 + _drop_hints(e))
     values, address = operands[:2] if op == "load" else operands[1::-1]
     kind, count = _elements(e)

@@ -19,6 +19,7 @@ enum Flag {
   VOLATILE = 1024,
   UNCACHED = 2048,                        // A load that goes past the SM's L1 cache.
   OBSERVES = 4096,                        // A strong read whose value the program uses.
+  NON_COHERENT = 8192,                    // A load of read-only data, as through __ldg.
 };
 
 // One step of a program. linker.py turns each PTX statement into one or a few.
@@ -129,7 +130,8 @@ struct Job {
   i64 instructions;               // The PTX statements that were run, counted once for each thread.
   i64 retries, spread_blocks;     // How often the launch began again, and how many blocks ran beside others.
   // Only where host code launches. `starts_early` is for a programmatic dependent launch.
-  i64 wants_spans, starts_early, waits_before_trigger, footprint_count;
+  // With `hoists_loads`, its NON_COHERENT loads count as made before its wait, since ptxas may move them there.
+  i64 wants_spans, starts_early, hoists_loads, waits_before_trigger, footprint_count;
   Footprint* footprints;
   i64* spans;
   // Only for the profiler, which looks for no races. Each block that is run takes its index from `sampled`.

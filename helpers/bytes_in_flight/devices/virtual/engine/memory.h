@@ -27,6 +27,12 @@ ALWAYS_INLINE Place find(Machine& m, Warp& w, u32 lane, const Instruction& in, u
   return {region->data + offset, region->state + offset, region, nullptr, offset};
 }
 
+// The lanes for which this access comes before the wait of a programmatic dependent launch.
+static u32 early_lanes(const Machine& m, const Warp& w, const Instruction& in) {
+  if (!m.job.starts_early) return 0;
+  return m.job.hoists_loads && in.flags & NON_COHERENT ? ALL : ~w.waited_for_grid;
+}
+
 // Finds where one lane's access lands, reports any fault in it, and counts it in the array's traffic.
 static Place checked_access(Machine& m, Warp& w, u32 lane, const Instruction& in, Touch touch, u64 address, u64 width,
                             const u8* stored = nullptr) {
@@ -42,7 +48,7 @@ static Place checked_access(Machine& m, Warp& w, u32 lane, const Instruction& in
   if (touch && region.read_only) m.keep_order();  // The write is misaligned too, and nothing watches this array.
   if (shadow.watch != BY_MARKS || !is_shared(region)) {
     Run run{place.offset, u32(width), lane};
-    screen(m, w, in, {region, shadow, touch, width, m.job.starts_early && !(w.waited_for_grid >> lane & 1), &run, 1});
+    screen(m, w, in, {region, shadow, touch, width, bool(early_lanes(m, w, in) >> lane & 1), &run, 1});
   }
   if (shadow.watch == BY_MARKS) track(m, w, lane, in, touch, region, shadow, place.offset, width, stored);
   return place;

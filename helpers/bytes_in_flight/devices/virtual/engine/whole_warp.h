@@ -50,7 +50,7 @@ static bool land(Machine& m, Warp& w, const Instruction& in, Touch touch, u32 ma
   Region* region = landing.region = region_at(m, landing.address[__builtin_ctz(mask)], touch);
   if (!region || region->wrap || (touch != LOAD && region->read_only)) return false;
   landing.shadow = &shadow_of(m, *region);
-  u32 early = m.job.starts_early ? mask & ~w.waited_for_grid : 0;
+  u32 early = mask & early_lanes(m, w, in);
   if (early && early != mask) return false;
   landing.is_early = early;
   find_runs(landing, touch);
