@@ -1,6 +1,7 @@
 """Write the tables of the README and the docs, from the code, the recordings and the benchmark's CSV files."""
 
 import argparse
+import dataclasses
 import itertools
 import re
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from bytes_in_flight.catalog.registry import OPS
 from bytes_in_flight.cli import command_line
 from bytes_in_flight.llama.model import Llama
 from bytes_in_flight.race import summary
+from bytes_in_flight.race.card_file import CardFile
 from bytes_in_flight.system import files
 
 from . import calibration, model_errors, profiler_tables
@@ -107,7 +109,13 @@ def _markdown(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def races() -> list[tuple[Any, pd.DataFrame]]:
-    return [summary.read(path) for path in sorted((DOCS / "benchmarks").glob("*.csv"))]
+    """Each card and its cells. If its groups were timed on several days, its date is the first and the last."""
+    found = []
+    for path in sorted((DOCS / "benchmarks").glob("*.csv")):
+        gpu, cells = summary.read(path)
+        days = sorted(group["date"] for group in CardFile(path).about["groups"].values())
+        found.append((dataclasses.replace(gpu, date="/".join(sorted({days[0], days[-1]}))), cells))
+    return found
 
 
 def _calibration_tables() -> dict[str, str]:
